@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+.PHONY: train test venv benchmark
+
+# Pass flags as in: make train ARGS="--set training.minutes=5"
+train: venv
+	$(BIN)/python train.py $(ARGS)
+
+test: .venv/requirements-dev.installed
+	$(BIN)/python -m ruff check .
+	$(BIN)/python -m ruff format --check .
+	$(BIN)/python -m mypy
+	$(BIN)/python -m pytest -q -n 2 $(ARGS)
+
+benchmark: .venv/benchmarks/requirements.installed
+	$(BIN)/python -m benchmarks.peers $(ARGS)
+
+venv: .venv/requirements.installed
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+# A stamp for each requirements file, so that editing one installs it again.
+.venv/%.installed: %.txt requirements.txt | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install -r $<
+	@mkdir -p $(@D) && touch $@

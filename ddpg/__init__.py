@@ -1,0 +1,43 @@
+"""DDPG and its family for continuous control. docs/python.md lists the public interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ddpg.agent import Agent
+    from ddpg.config import Config
+    from ddpg.evaluation import evaluate
+    from ddpg.networks import Actor, Critic
+    from ddpg.noise import OUNoise
+    from ddpg.playing import load
+    from ddpg.replay import ReplayBuffer
+    from ddpg.training import train
+
+__version__ = "0.1.0"
+__all__ = ["Actor", "Agent", "Config", "Critic", "OUNoise", "ReplayBuffer", "evaluate", "load", "train"]
+
+_HOMES = {
+    "Actor": "networks",
+    "Agent": "agent",
+    "Config": "config",
+    "Critic": "networks",
+    "OUNoise": "noise",
+    "ReplayBuffer": "replay",
+    "evaluate": "evaluation",
+    "load": "playing",
+    "train": "training",
+}
+_PUBLIC_MODULES = ("envs", "errors", "sequences", "utils")
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that --help and environment workers never wait for torch.
+    if name in _HOMES:
+        return getattr(import_module(f"ddpg.{_HOMES[name]}"), name)
+    if name in _PUBLIC_MODULES:
+        return import_module(f"ddpg.{name}")
+    raise AttributeError(f"module 'ddpg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PUBLIC_MODULES]

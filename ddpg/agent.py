@@ -1,0 +1,128 @@
+"""The agent for a training loop of your own."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+from numpy.typing import ArrayLike
+from torch import nn
+
+from ddpg.config import ConfigSource, load_config
+from ddpg.envs.spaces import ActionScale, AgentSpaces
+from ddpg.errors import InputError
+from ddpg.experiment.saved import SavedTeam
+from ddpg.experiment.weights import describe
+from ddpg.replay.buffer import as_row, single_step
+from ddpg.team import SOLO, Role, Team
+from ddpg.team_agent import TeamAgent
+
+
+class Agent:
+    """DDPG or TD3 for one agent in one environment, one step at a time.
+
+    `cfg` is anything that `train` takes. Actions are in [-1, 1] unless the bounds `low` and `high` are given.
+    """
+
+    def __init__(
+        self,
+        state_size: int,
+        action_size: int,
+        random_seed: int = 0,
+        cfg: ConfigSource = None,
+        *,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
+    ) -> None:
+        self.state_size, self.action_size = operator.index(state_size), operator.index(action_size)
+        if min(self.state_size, self.action_size) < 1:
+            raise InputError(f"state_size and action_size should be positive, not {state_size} and {action_size}")
+        if (low is None) != (high is None):
+            raise InputError("give both low and high, or neither")
+        self._config = load_config(cfg, [f"seed={random_seed}", "env.num_envs=1"])
+        bounds = [
+            as_row(name, np.full(action_size, bound) if np.size(bound) == 1 else bound, action_size)[0]
+            for name, bound in (("low", -1 if low is None else low), ("high", 1 if high is None else high))
+        ]
+        if (bounds[0] > bounds[1]).any():
+            raise InputError(f"low is {bounds[0]}, which is above high, {bounds[1]}")
+        self._scale = ActionScale(Box(bounds[0], bounds[1]))
+        self._build()
+
+    @property
+    def actor_local(self) -> nn.Module:
+        return self._policy.actor.local
+
+    @property
+    def actor_target(self) -> nn.Module:
+        return self._policy.actor.target
+
+    @property
+    def critic_local(self) -> nn.Module:
+        return self._policy.critic.local
+
+    @property
+    def critic_target(self) -> nn.Module:
+        return self._policy.critic.target
+
+    def act(self, state: ArrayLike, add_noise: bool = True) -> np.ndarray:
+        """The action for one observation. With noise, it is random until the warm-up is over."""
+        observation = as_row("state", state, self.state_size)
+        self._policy.actor.reattach()
+        action = self._agent.explore(observation) if add_noise else self._agent.learner.act(observation)
+        return self._scale.to_env(action[0])
+
+    def step(
+        self,
+        state: ArrayLike,
+        action: ArrayLike,
+        reward: float,
+        next_state: ArrayLike,
+        terminated: bool,
+        truncated: bool = False,
+    ) -> None:
+        """Remember a step and learn. `terminated` is a true end, and `truncated` a time limit."""
+        action = self._scale.from_env(as_row("action", action, self.action_size))
+        step = single_step(self._agent.team, state, action, reward, next_state, terminated, truncated)
+        for part in self._policy.parts.values():
+            part.reattach()
+        self._agent.remember(step)
+        self._agent.learn()
+
+    def reset(self) -> None:
+        """Call it when an episode begins: it resets the noise."""
+        self._agent.begin_episode(0)
+
+    def _build(self) -> None:
+        role = Role("policy_0", Team.of_one(self.state_size, self.action_size), (0,), ids=0, central=False)
+        self._agent = TeamAgent([role], self._config)
+        (self._policy,) = self._agent.policies
+        spaces = AgentSpaces(Box(-np.inf, np.inf, (self.state_size,)), self._scale.space)
+        # Here the caller runs the environment, so the files name one only if the config did.
+        env = self._config.env if "id" in self._config.env.model_fields_set else None
+        describe(self._agent.policies, {SOLO: spaces}, env, self._config.agent.gamma)
+
+    def _start_from(self, saved: SavedTeam) -> None:
+        """Take the architecture and weights of `saved`, and keep the experience so far."""
+        saved.check_fit([self._policy.role], "the agent")
+        config = saved.adopt_architecture(self._config, [self._policy.role])
+        if config != self._config:
+            old, self._config = self._agent, config
+            self._build()
+            self._agent.replay, self._agent.steps, self._agent.updates = old.replay, old.steps, old.updates
+        for part in self._policy.parts.values():
+            part.reattach()
+        saved.load_into(self._agent.policies)
+        self._agent.pretrained = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A plain copy would cut the modules off from the memory that the learner works on.
+        rows = self._agent.replay.rows_since(np.zeros(1, np.int64))
+        fields = {name: value for name, value in vars(self).items() if name not in ("_agent", "_policy")}
+        return {"fields": fields, "agent": self._agent.state_dict(), "rows": rows}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state["fields"])
+        self._build()
+        self._agent.replay.put_rows(state["rows"])
+        self._agent.load_state_dict(state["agent"])

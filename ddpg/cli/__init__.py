@@ -1,0 +1,83 @@
+"""The commands: arguments in, text out. Each imports its work only when it runs, so --help is instant."""
+
+import argparse
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from types import FrameType, ModuleType
+
+from ddpg import __version__
+from ddpg.cli import evaluate, plot, presets, train
+from ddpg.cli.output import command_line, messages_to_stderr, print_json, stdout_to_stderr
+from ddpg.errors import InputError, Interrupted, RunError
+
+COMMANDS: dict[str, ModuleType] = {"train": train, "evaluate": evaluate, "plot": plot, "presets": presets}
+
+
+def main(argv: Sequence[str] | None = None, script: str | None = None) -> int:
+    """Run a command and return its exit status. `script` is the command of a script such as train.py."""
+    arguments = _parser(script).parse_args(argv)
+    command, arguments.as_script = COMMANDS[script or arguments.command], script is not None
+    previous = signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        with messages_to_stderr(), stdout_to_stderr():
+            result = command.run(arguments)
+        if getattr(arguments, "json", False):
+            print_json(command.fields(result))
+        else:
+            print(command.summary(result, arguments))
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except (RunError, KeyboardInterrupt) as error:
+        return _report_stop(error, arguments.as_script)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _parser(script: str | None) -> argparse.ArgumentParser:
+    if script:
+        parser = argparse.ArgumentParser(description=COMMANDS[script].__doc__)
+        COMMANDS[script].add_arguments(parser)
+        return parser
+    parser = argparse.ArgumentParser(prog="ddpg", description="DDPG and its family for continuous control.")
+    parser.add_argument("--version", action="version", version=f"ddpg {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, command in COMMANDS.items():
+        command.add_arguments(commands.add_parser(name, help=command.__doc__, description=command.__doc__))
+    return parser
+
+
+def _interrupt(number: int, _: FrameType | None) -> None:
+    raise Interrupted(number)
+
+
+def _report_stop(error: RunError | KeyboardInterrupt, as_script: bool) -> int:
+    directory = getattr(error, "directory", None)
+    resume = directory and command_line("train", ["--resume", directory], as_script)
+    if isinstance(error, KeyboardInterrupt):
+        print(f"Stopped and saved. Continue with:\n  {resume}" if resume else "Stopped.", file=sys.stderr)
+        return 128 + getattr(error, "signal_number", signal.SIGINT)
+    print(f"error: {error}", file=sys.stderr)
+    if cause := _place_in_users_code(error.__cause__):
+        print(cause, file=sys.stderr)
+    if resume:
+        print(
+            f"The last good checkpoint is intact. Once the cause is gone, continue with:\n  {resume}",
+            file=sys.stderr,
+        )
+    return 1
+
+
+def _place_in_users_code(error: BaseException | None) -> str:
+    """The line that raised, unless it is one of ours."""
+    if error is None:
+        return ""
+    if notes := getattr(error, "__notes__", None):  # from a worker process
+        return "\n".join(notes)
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = not frames or Path(frames[-1].filename).is_relative_to(Path(__file__).parents[1])
+    return "" if ours else "".join(traceback.format_list(frames[-1:])).rstrip()

@@ -1,0 +1,37 @@
+"""Draw the scores of runs or score files."""
+
+import argparse
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ddpg.plotting import PlotResult
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="runs or score files (default: the newest run)")
+    parser.add_argument(
+        "--out",
+        metavar="FILE",
+        help="a .png, .svg or .pdf (default: beside a single input, else ./scores.png)",
+    )
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> "PlotResult":
+    from ddpg.plotting import plot
+
+    return plot(arguments.paths, arguments.out)
+
+
+def fields(result: "PlotResult") -> dict[str, Any]:
+    return asdict(result)
+
+
+def summary(result: "PlotResult", arguments: argparse.Namespace) -> str:
+    lines = [
+        f"{series.name}: {series.episodes:,} episodes, "
+        f"mean of the last {min(series.episodes, 100)}: {series.final_mean:,.1f}"
+        for series in result.series
+    ]
+    return "\n".join([*lines, f"Wrote {result.figure}"])

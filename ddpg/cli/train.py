@@ -1,0 +1,90 @@
+"""Train an agent, or continue a run."""
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ddpg.cli.output import command_line
+from ddpg.errors import InputError
+
+if TYPE_CHECKING:
+    from ddpg.config import Config
+    from ddpg.training import TrainResult
+
+
+class Trained(NamedTuple):
+    result: "TrainResult"
+    needs_config: bool  # whether evaluating it imports the user's own code
+
+
+def add_config_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", metavar="FILE_OR_PRESET", help="the settings (default: ./config.yaml)")
+    parser.add_argument(
+        "--set",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change settings, as in --set agent.algorithm=td3 training.minutes=5",
+    )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser)
+    parser.add_argument("--out", metavar="DIR", help="the run's folder (default: a new one under experiments/)")
+    parser.add_argument("--actor", metavar="FILE", help="start from these weights, or from a run's best")
+    parser.add_argument("--critic", metavar="FILE", help="and from this critic")
+    parser.add_argument(
+        "--resume", nargs="?", const=True, metavar="DIR", help="continue a run exactly (default: the newest)"
+    )
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+
+
+def read_config(arguments: argparse.Namespace) -> "Config":
+    from ddpg.config import load_config
+
+    if arguments.config is None and not Path("config.yaml").exists():
+        raise InputError("there is no config.yaml here; name a file or a preset, as in --config pendulum")
+    return load_config("config.yaml" if arguments.config is None else arguments.config, arguments.set)
+
+
+def run(arguments: argparse.Namespace) -> Trained:
+    resuming = arguments.resume is not None
+    for flag in ("out", "actor", "critic") if resuming else ():
+        if getattr(arguments, flag) is not None:
+            raise InputError(f"--{flag} is for a new run, and cannot go with --resume")
+    config = None if resuming else read_config(arguments)  # a mistake shows before the slow imports
+
+    from ddpg.cli.progress import progress_display
+    from ddpg.envs.making import is_known_module, module_named_by
+    from ddpg.training.launch import Launch
+
+    with Launch() as launch:
+        if config:
+            active = launch.start(config, arguments.out, arguments.actor, arguments.critic)
+        else:
+            folder = None if arguments.resume is True else arguments.resume
+            active = launch.resume(folder, arguments.config, arguments.set)
+        with progress_display(active.progress()) as watch:
+            result = launch.train(active, watch=watch)
+    module, model = module_named_by(active.config.env.id or ""), active.config.model
+    return Trained(result, bool(model.actor or model.critic or (module and not is_known_module(module))))
+
+
+def fields(trained: Trained) -> dict[str, Any]:
+    return asdict(trained.result)
+
+
+def summary(trained: Trained, arguments: argparse.Namespace) -> str:
+    result = trained.result
+    flags = ["--actor", result.best_actor, "--critic", result.best_critic]
+    if trained.needs_config:
+        flags += ["--config", result.directory / "config.yaml"]
+    best = "" if result.best_return is None else f" Best evaluation return: {result.best_return:,.1f}."
+    return (
+        f"Trained {result.steps:,} steps ({result.episodes:,} episodes) in {result.train_seconds:,.1f} s, "
+        f"at {result.steps_per_second:,.0f} steps/s on the {result.backend} learner.{best}\n"
+        f"The run is in {result.directory}. Evaluate it with:\n"
+        f"  {command_line('evaluate', flags, arguments.as_script)}"
+    )

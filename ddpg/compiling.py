@@ -1,0 +1,52 @@
+"""How functions are compiled to machine code, and cached."""
+
+import logging
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+log = logging.getLogger("ddpg")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Compiled functions never allocate, so they can do without numba's reference counting.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only other compiled functions call."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on its first call, and cache it. Nothing in it checks bounds."""
+    # numba only watches a function's own file, but kernels inline helpers from those beside it.
+    neighbours = sorted(Path(function.__code__.co_filename).parent.glob("*.py"))
+    function.__qualname__ += f"_{zlib.crc32(b''.join(file.read_bytes() for file in neighbours)):08x}"
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache can be written
+        return numba.njit(**_OPTIONS)(function)
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, _: object) -> None:
+        if not self.announced:
+            self.announced = True
+            log.info("Compiling for this CPU. This takes some seconds, and later runs reuse the result.")
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+@contextmanager
+def announcing_compilation() -> Iterator[None]:
+    """Say so once if anything inside has to be compiled."""
+    with event.install_listener("numba:compile", _Announcer()):
+        yield

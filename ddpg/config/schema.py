@@ -1,0 +1,230 @@
+"""Every setting with its type, range and default. docs/configuration.md explains them."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+DEFAULT_STEPS = 10_000
+LIMITS = ("steps", "episodes", "minutes")
+ALGORITHMS: dict[str, dict[str, float]] = {
+    "ddpg": {"critics": 1, "actor_delay": 1, "target_noise": 0.0},
+    "td3": {"critics": 2, "actor_delay": 2, "target_noise": 0.2},
+}
+_DOTTED_NAME = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
+
+
+def fold(word: str) -> str:
+    """One of our own words, however it was capitalised or hyphenated."""
+    return re.sub(r"[-\s]", "_", word.strip().lower())
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    if isinstance(value, str):
+        if re.fullmatch(r"[-+]?[\d.]*,[\d,.]+(e[-+]?\d+)?", value.strip(), re.IGNORECASE):
+            raise ValueError("should have no comma: write decimals as 0.99 and thousands as 10_000")
+        try:
+            return int(value) if value.strip().isdecimal() else float(value)
+        except ValueError:
+            raise ValueError("should be a number") from None
+    return value
+
+
+def _word(value: Any) -> Any:
+    return fold(value) if isinstance(value, str) else value
+
+
+def _nothing(value: Any) -> Any:
+    return None if _word(value) in ("none", "null", "") else value
+
+
+def _widths(value: Any) -> Any:
+    if isinstance(value, str):
+        return [width for width in value.strip("()[] ").split(",") if width.strip()]
+    return [value] if isinstance(value, int | float) else value
+
+
+def _device(value: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,2})?", value):
+        raise ValueError("should be auto, cpu, cuda or cuda:N")
+    return value
+
+
+def _import_path(value: str) -> str:
+    if not re.fullmatch(rf"{_DOTTED_NAME}:\w+", value):
+        raise ValueError("should have the form module:Class")
+    return value
+
+
+T = TypeVar("T")
+Word = Annotated[T, BeforeValidator(_word)]
+Maybe = Annotated[T | None, BeforeValidator(_nothing)]
+Count = Annotated[int, Field(ge=0, le=10**15), BeforeValidator(_number)]
+PositiveCount = Annotated[int, Field(ge=1, le=10**15), BeforeValidator(_number)]
+Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_number)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_number)]
+Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False), BeforeValidator(_number)]
+Widths = Annotated[list[PositiveCount], BeforeValidator(_widths)]
+ImportPath = Annotated[str, AfterValidator(_import_path)]
+Keywords = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
+Activation = Word[Literal["relu", "leaky_relu", "tanh"]]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", validate_assignment=True, str_strip_whitespace=False)
+
+
+class EnvConfig(Section):
+    id: Maybe[str] = "Pendulum-v1"
+    kwargs: Keywords = {}
+    num_envs: Annotated[PositiveCount, Field(le=4096)] = 1
+    vectorization: Word[Literal["sync", "async"]] = "sync"
+    max_episode_steps: Maybe[PositiveCount] = None
+
+
+class AgentConfig(Section):
+    algorithm: Word[Literal["ddpg", "td3"]] = "ddpg"
+    critics: Maybe[Annotated[PositiveCount, Field(le=2)]] = None
+    actor_delay: Maybe[PositiveCount] = None
+    target_noise: Maybe[NonNegative] = None
+    target_noise_clip: NonNegative = 0.5
+    gamma: Share = 0.99
+    tau: Share = 0.005
+    actor_lr: NonNegative = 1e-3
+    critic_lr: NonNegative = 1e-3
+    batch_size: PositiveCount = 128
+    n_step: PositiveCount = 1
+    normalize_observations: bool = True
+    preactivation_penalty: NonNegative = 1e-3
+    weight_decay: NonNegative = 0.0
+    max_grad_norm: Maybe[Positive] = None
+
+
+class ModelConfig(Section):
+    actor_hidden: Widths = [64, 64]
+    critic_hidden: Widths = [64, 64]
+    activation: Activation = "relu"
+    critic_activation: Maybe[Activation] = None
+    action_layer: Count = 0
+    layer_norm: bool = True
+    actor: Maybe[ImportPath] = None
+    critic: Maybe[ImportPath] = None
+
+
+class NoiseConfig(Section):
+    kind: Word[Literal["gaussian", "ou", "pink", "parameter"]] = "gaussian"
+    sigma: NonNegative = 0.1
+    theta: Annotated[Share, Field(gt=0)] = 0.15
+    final_sigma: Maybe[NonNegative] = None
+    decay_steps: Maybe[PositiveCount] = None
+
+
+class ReplayConfig(Section):
+    size: PositiveCount = 1_000_000
+
+
+class TrainingConfig(Section):
+    steps: Maybe[Count] = None
+    episodes: Maybe[Count] = None
+    minutes: Maybe[Positive] = None
+    target_return: Maybe[Real] = None
+    warmup_steps: Count = 1000
+    updates_per_step: NonNegative = 1.0
+
+
+class EvaluationConfig(Section):
+    every_steps: Count = 1000
+    episodes: PositiveCount = 10
+
+
+class CheckpointConfig(Section):
+    every_episodes: Count = 1
+    keep: PositiveCount = 100
+
+
+class MultiAgentConfig(Section):
+    critic: Word[Literal["central", "independent"]] = "central"
+    policies: Word[Literal["shared", "separate"] | PositiveCount] = "shared"
+
+
+class Config(Section):
+    """All the settings of a run. Every one is optional: `Config(agent={"algorithm": "td3"})`."""
+
+    seed: Annotated[int, Field(ge=0, lt=2**64), BeforeValidator(_number)] = 0
+    device: Word[Annotated[str, AfterValidator(_device)]] = "auto"
+    backend: Word[Literal["auto", "fused", "torch"]] = "auto"
+    threads: Word[Literal["auto"] | Annotated[PositiveCount, Field(le=1024)]] = "auto"
+    tensorboard: bool = False
+    env: EnvConfig = EnvConfig()
+    agent: AgentConfig = AgentConfig()
+    model: ModelConfig = ModelConfig()
+    noise: NoiseConfig = NoiseConfig()
+    replay: ReplayConfig = ReplayConfig()
+    training: TrainingConfig = TrainingConfig()
+    evaluation: EvaluationConfig = EvaluationConfig()
+    checkpoint: CheckpointConfig = CheckpointConfig()
+    multi_agent: MultiAgentConfig = MultiAgentConfig()
+
+
+def resolve(config: Config) -> Config:
+    """A copy in which every setting that defaults to another has its value."""
+    config = config.model_copy(deep=True)
+    for key, value in ALGORITHMS[config.agent.algorithm].items():
+        if getattr(config.agent, key) is None:
+            setattr(config.agent, key, value)
+    config.model.critic_activation = config.model.critic_activation or config.model.activation
+    if all(getattr(config.training, limit) is None for limit in LIMITS):
+        config.training.steps = DEFAULT_STEPS
+    return config
+
+
+def settings(config: Config) -> dict[str, Any]:
+    """Every setting by its dotted key."""
+    flat = {}
+    for name, value in config:
+        if isinstance(value, Section):
+            flat.update({f"{name}.{key}": item for key, item in value.model_dump().items()})
+        else:
+            flat[name] = value
+    return flat
+
+
+def conflicts(config: Config) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Settings that are valid alone but not together: the keys involved, and what is wrong."""
+    model, noise = config.model, config.noise
+    if model.action_layer > len(model.critic_hidden):
+        yield (
+            ("model.action_layer", "model.critic_hidden"),
+            f"model.action_layer is {model.action_layer}, but the critic's layers are numbered "
+            f"0 to {len(model.critic_hidden)}",
+        )
+    if (noise.final_sigma is None) != (noise.decay_steps is None):
+        yield (
+            ("noise.final_sigma", "noise.decay_steps"),
+            "noise.final_sigma and noise.decay_steps make one schedule; give both or neither",
+        )
+    if config.training.target_return is not None and not config.evaluation.every_steps:
+        yield (
+            ("training.target_return", "evaluation.every_steps"),
+            "training.target_return is the return of an evaluation, but evaluation.every_steps is 0",
+        )
+    if config.replay.size < 2 * config.env.num_envs:
+        yield (
+            ("replay.size", "env.num_envs"),
+            f"replay.size is {config.replay.size}, but must be at least 2 for each environment",
+        )
+    if config.backend == "fused" and (obstacle := fused_obstacle(config)):
+        yield ("backend",), f"backend is fused, but {obstacle}; use backend: auto"
+
+
+def fused_obstacle(config: Config) -> str | None:
+    """Why the fused learner cannot run these settings, if it cannot."""
+    if config.device.startswith("cuda"):
+        return "the fused learner runs only on a CPU"
+    if config.model.actor or config.model.critic:
+        return "your own network (model.actor or model.critic) runs only on the torch learner"
+    return None

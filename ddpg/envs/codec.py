@@ -1,0 +1,92 @@
+"""Between one environment's own values and the team's joint vectors."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ddpg.envs.host import Outcome
+from ddpg.envs.spaces import ActionScale, AgentSpaces, flatten, team_of
+from ddpg.errors import summarize
+from ddpg.team import Status
+
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+
+
+class BadValueError(ValueError):
+    """The environment returned something that cannot be learnt from."""
+
+
+class Codec:
+    def __init__(self, spaces: Mapping[Any, AgentSpaces], solo: bool, state_size: int = 0) -> None:
+        self.spaces = {str(key): own for key, own in spaces.items()}
+        self.team = team = team_of(self.spaces, solo, state_size)
+        self.numbers = {key: number for number, key in enumerate(spaces)}
+        self._observations = {
+            key: (own.observation, team.observation_slice(self.numbers[key])) for key, own in spaces.items()
+        }
+        self._actions = {
+            key: (ActionScale(own.action), team.action_slice(self.numbers[key])) for key, own in spaces.items()
+        }
+
+    def env_action(self, action: np.ndarray, agents: tuple[Any, ...]) -> Any:
+        """What to send for a joint action; the parts of agents that are not acting are zeroed in it."""
+        actions = {}
+        for key, (scale, columns) in self._actions.items():
+            if key in agents:
+                actions[key] = scale.to_env(action[columns])
+            else:
+                action[columns] = 0
+        return actions[agents[0]] if self.team.solo else actions
+
+    def read_observation(self, observation: Any, state: Any, joint: np.ndarray) -> None:
+        """Write into a row of zeros, which is what remains for agents that observe nothing."""
+        for key, (space, columns) in self._observations.items():
+            if self.team.solo:
+                self._write(joint[columns], space, observation, "observation", key)
+            elif key in observation:
+                self._write(joint[columns], space, observation[key], "observation", key)
+        if self.team.state_size:
+            self._write(joint[self.team.state_slice], None, state, "state", None)
+
+    def read_rewards(self, outcome: Outcome, acted: tuple[Any, ...], status: np.ndarray) -> list[float]:
+        """Each agent's reward; what the step meant for it goes into `status`, a row of zeros."""
+        rewards = [0.0] * len(self.numbers)
+        solo = self.team.solo
+        for key in acted:
+            if not solo and key not in outcome.reward:
+                raise BadValueError(f"the reward of {key} is missing")
+            reward = outcome.reward if solo else outcome.reward[key]
+            rewards[self.numbers[key]] = self._reward(reward, key)
+            if key in outcome.agents:
+                status[self.numbers[key]] = Status.GOING
+            elif outcome.terminated if solo else outcome.terminated.get(key) or not outcome.truncated.get(key):
+                status[self.numbers[key]] = Status.TERMINATED
+            else:
+                status[self.numbers[key]] = Status.TRUNCATED
+        return rewards
+
+    def _reward(self, reward: Any, key: Any) -> float:
+        try:
+            number = float(reward) if isinstance(reward, float) else float(np.asarray(reward).item())
+        except (TypeError, ValueError):
+            raise BadValueError(f"{self._name('reward', key)} is {reward!r:.80}, not one number") from None
+        if math.isnan(number) or abs(number) > _LARGEST_FLOAT32:
+            raise BadValueError(f"{self._name('reward', key)} is {number}")
+        return number
+
+    def _write(self, target: np.ndarray, space: Any, value: Any, field: str, key: Any) -> None:
+        try:
+            flat = np.asarray(value).ravel() if space is None else flatten(space, value)
+            if flat.size != target.size:
+                raise ValueError(f"it has {flat.size} number(s), not {target.size}")
+            target[:] = flat
+        except Exception as error:
+            raise BadValueError(f"{self._name(field, key)} does not fit its space: {summarize(error)}") from None
+        if np.count_nonzero(finite := np.isfinite(target)) < target.size:
+            index = int(np.argmin(finite))
+            raise BadValueError(f"{self._name(field, key)} is {flat[index]} at index {index}, which is not finite")
+
+    def _name(self, field: str, key: Any) -> str:
+        return f"the {field}" if self.team.solo or key is None else f"the {field} of {key}"

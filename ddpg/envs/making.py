@@ -1,0 +1,110 @@
+"""From an id to a Gymnasium or PettingZoo environment, with errors that say what to do."""
+
+import copy
+import importlib.util
+import pkgutil
+import re
+import warnings
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from ddpg.errors import InputError, suggestion, summarize
+from ddpg.imports import import_module, install_hint, search_working_directory
+
+TEAM_ENTRY_POINT = ":parallel_env"
+KNOWN_PACKAGES = ("gymnasium", "gymnasium_robotics", "mpe2", "pettingzoo")
+_ROBOTICS_IDS = re.compile(r"Fetch|Hand(Reach|Manipulate)|Adroit|(Point|Ant)Maze|FrankaKitchen")
+_VERSION = re.compile(r"[-_]v\d+$")
+
+
+def module_named_by(env_id: str) -> str | None:
+    """The module that making `env_id` would import: a `module:` prefix, or a PettingZoo module."""
+    if ":" in env_id:
+        return env_id.partition(":")[0]
+    is_name = all(part.isidentifier() for part in env_id.split("."))
+    return env_id if is_name and all(spec.name != env_id for spec in gymnasium.registry.values()) else None
+
+
+def is_known_module(name: str) -> bool:
+    """Whether a data file may have this module imported."""
+    parts = name.split(".")
+    return parts[0] in KNOWN_PACKAGES and not any(part.startswith("_") or "test" in part for part in parts)
+
+
+def find_spec(env_id: str) -> EnvSpec:
+    """A spec that `make_env` can build, also in another process."""
+    module, name = module_named_by(env_id), env_id.partition(":")[2] or env_id
+    if module and ":" not in env_id and ("." in module or _is_importable(module)):
+        return _team_spec(module)
+    if module and ":" in env_id:
+        import_module(module, f"environment {env_id}")
+    elif name not in gymnasium.registry and _ROBOTICS_IDS.match(name):
+        import_module("gymnasium_robotics", f"environment {env_id}")
+    versions = sorted(
+        (spec for spec in gymnasium.registry.values() if _VERSION.sub("", spec.id) == _VERSION.sub("", name)),
+        key=lambda spec: spec.version or 0,
+    )
+    if name in gymnasium.registry or (versions and not _VERSION.search(name)):
+        return copy.deepcopy(gymnasium.registry.get(name) or versions[-1])
+    if versions:
+        raise InputError(f"environment {env_id} is not in this Gymnasium; use {versions[-1].id}")
+    hint = suggestion(name, gymnasium.registry) or "; name one of your own as module:Id-v0"
+    raise InputError(f"environment {env_id} is not registered{hint}")
+
+
+def _is_importable(module: str) -> bool:
+    search_working_directory()
+    return importlib.util.find_spec(module) is not None
+
+
+def _team_spec(name: str) -> EnvSpec:
+    if name.startswith("pettingzoo.mpe."):
+        raise InputError(f"environment {name} has moved; use {name.replace('pettingzoo.mpe', 'mpe2')}")
+    package_name, _, leaf = name.rpartition(".")
+    if package_name and _VERSION.search(leaf):
+        package = import_module(package_name, f"environment {name}")
+        if hasattr(package, "__path__") and not _is_importable(name):
+            siblings = [f"{package_name}.{found.name}" for found in pkgutil.iter_modules(package.__path__)]
+            raise InputError(f"environment {name} does not exist{suggestion(name, siblings)}")
+    if not hasattr(import_module(name, f"environment {name}"), "parallel_env"):
+        raise InputError(
+            f"environment {name} is a module without parallel_env(); name a Gymnasium task in it as {name}:Id-v0"
+        )
+    return EnvSpec(id=name, entry_point=name + TEAM_ENTRY_POINT)
+
+
+def portable(spec: EnvSpec) -> EnvSpec:
+    """A copy of `spec` that does not rely on the main script, which workers do not import."""
+    spec = copy.deepcopy(spec)
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        spec.entry_point = load_env_creator(spec.entry_point)
+    return spec
+
+
+def is_team_spec(spec: EnvSpec) -> bool:
+    return isinstance(spec.entry_point, str) and spec.entry_point.endswith(TEAM_ENTRY_POINT)
+
+
+def make_env(spec: EnvSpec, max_episode_steps: int | None = None) -> Any:
+    """One environment. A team's time limit is left to its `Host`."""
+    try:
+        if is_team_spec(spec):
+            return load_env_creator(str(spec.entry_point))(**copy.deepcopy(spec.kwargs))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "builtin type [Ss]wig", DeprecationWarning)  # Box2D's import
+            # The sampler makes the checker's checks on every step, with errors that name the step.
+            return gymnasium.make(spec, max_episode_steps=max_episode_steps, disable_env_checker=True)
+    except Exception as error:
+        raise InputError(f"environment {spec.id} {install_hint(error) or _failure(spec, error)}") from error
+
+
+def _failure(spec: EnvSpec, error: Exception) -> str:
+    newer = [other for other in gymnasium.registry.values() if other.name == spec.name]
+    newest = max(newer, key=lambda other: other.version or 0, default=spec)
+    if isinstance(error, ImportError) and newest.id != spec.id:
+        return f"does not run on this Gymnasium; use {newest.id}"
+    if isinstance(error, AssertionError) and spec.name.startswith("Fetch"):
+        return 'fails on MuJoCo 3.12 and later; run: pip install "mujoco<3.12"'
+    return f"cannot be made: {summarize(error)}"

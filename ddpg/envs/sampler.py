@@ -1,0 +1,163 @@
+"""Steps a vector of environments, and can bring their episodes in flight back.
+
+Environments cannot be pickled reliably, so an episode is stored as its seed and actions and restored by
+playing them again. A checksum of all that the environment returned shows whether that worked.
+"""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ddpg.envs.codec import BadValueError, Codec
+from ddpg.envs.host import Outcome
+from ddpg.envs.spaces import AgentSpaces, check_action_space, flat_size
+from ddpg.envs.vector import VectorEnv
+from ddpg.envs.workers import WorkerError
+from ddpg.errors import InputError, RunError, summarize
+from ddpg.team import Step
+
+
+@dataclass
+class Rollout:
+    """One environment's episode so far."""
+
+    number: int  # counted in this environment, from 0
+    agents: tuple[Any, ...]
+    returns: list[float]
+    steps: int = 0
+    actions: bytearray = field(default_factory=bytearray)
+    checksum: int = 0
+    info: Any = None
+
+    @property
+    def score(self) -> float:
+        """The return; for a team, the mean over agents."""
+        return sum(self.returns) / len(self.returns)
+
+
+class Sampler:
+    """`seed_of(env, episode)` seeds every reset. `activity` names a step in errors."""
+
+    def __init__(
+        self, envs: VectorEnv, seed_of: Callable[[int, int], int], with_state: bool, activity: str = "step"
+    ) -> None:
+        self.envs, self.seed_of, self.activity = envs, seed_of, activity
+        self.steps = 0
+        layout, spaces = envs.layout, {}
+        if not layout.action_spaces:
+            raise InputError("the environment has no agents")
+        for agent, action_space in layout.action_spaces.items():
+            whose = "" if layout.solo else f" of {agent}"
+            flat_size(layout.observation_spaces[agent], f"the observation space{whose}")
+            action_space = check_action_space(action_space, f"the action space{whose}")
+            spaces[agent] = AgentSpaces(layout.observation_spaces[agent], action_space)
+        try:
+            state = envs.ask_each("report_state")[0] if with_state and not layout.solo else None
+        except Exception as error:
+            raise self._failure(0, "reset", error) from error
+        self.codec = Codec(spaces, layout.solo, 0 if state is None else np.size(state))
+        self.team = self.codec.team
+        self.observation = np.zeros((envs.num_envs, self.team.observation_size), np.float32)
+        self.rollouts = [Rollout(-1, (), []) for _ in envs.hosts]
+        self._finished: list[Rollout | None] = [None] * envs.num_envs
+
+    def begin(self, env: int, number: int | None = None) -> None:
+        """Start the environment's next episode, or the one with this number."""
+        last = self.rollouts[env]
+        self._finished[env] = last if last.steps and not last.agents else None
+        number = last.number + 1 if number is None else number
+        self.observation = self.observation.copy()  # the last step still refers to the old array
+        self.observation[env] = 0
+        try:
+            self.envs.hosts[env].send("reset", self.seed_of(env, number))
+            outcome: Outcome = self.envs.hosts[env].receive()
+            if not outcome.agents:
+                raise BadValueError("no agent is present")
+            self.codec.read_observation(outcome.observation, outcome.state, self.observation[env])
+        except Exception as error:
+            raise self._failure(env, "reset", error) from error
+        checksum = zlib.crc32(self.observation[env].data)
+        self.rollouts[env] = Rollout(number, outcome.agents, [0.0] * len(self.team.agents), checksum=checksum)
+
+    def step(self, action: np.ndarray) -> Step:
+        """Take the (env, joint action). Where `done` is set, `begin` must come before the next step."""
+        if np.count_nonzero(np.isnan(action)):
+            raise RunError(f"{self.activity} {self.steps + 1}: the actor's action is NaN")
+        step = self._blank_step(action)
+        env = 0
+        try:
+            for env in range(len(action)):
+                self._send(env, step)
+            for env in range(len(action)):
+                self._receive(env, step)
+        except Exception as error:
+            raise self._failure(env, "step", error) from error
+        self.steps += len(action)
+        self.observation = step.next_observation
+        return step
+
+    def state_dict(self) -> dict[str, Any]:
+        # The episode before is kept too: one that has only just begun proves little about the environment.
+        def record(rollout: Rollout) -> dict[str, Any]:
+            return {"number": rollout.number, "actions": bytes(rollout.actions), "checksum": rollout.checksum}
+
+        episodes = zip(self._finished, self.rollouts, strict=True)
+        return {"steps": self.steps, "episodes": [[record(one) for one in pair if one] for pair in episodes]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> list[int]:
+        """Returns the environments that could not be restored, and began a fresh episode instead."""
+        self.steps, lost = state["steps"], []
+        for env, episodes in enumerate(state["episodes"]):
+            if not all(self._play_again(env, episode) for episode in episodes):
+                lost.append(env)
+                self.begin(env, episodes[-1]["number"] + 1)
+        return lost
+
+    def _play_again(self, env: int, episode: dict[str, Any]) -> bool:
+        self.begin(env, episode["number"])
+        for action in np.frombuffer(episode["actions"], np.float32).reshape(-1, self.team.action_size):
+            if not self.rollouts[env].agents:
+                return False
+            step = self._blank_step(np.tile(action, (len(self.rollouts), 1)))
+            try:
+                self._send(env, step)
+                self._receive(env, step)
+            except Exception:
+                return False
+            self.observation[env] = step.next_observation[env]
+        return bool(self.rollouts[env].checksum == episode["checksum"])
+
+    def _blank_step(self, action: np.ndarray) -> Step:
+        by_agent = (len(action), len(self.team.agents))
+        reward, status = np.zeros(by_agent, np.float32), np.zeros(by_agent, np.uint8)
+        next_observation = np.zeros(self.observation.shape, np.float32)
+        return Step(self.observation, action, reward, status, next_observation, np.zeros(len(action), np.bool_))
+
+    def _send(self, env: int, step: Step) -> None:
+        self.envs.hosts[env].send("step", self.codec.env_action(step.action[env], self.rollouts[env].agents))
+
+    def _receive(self, env: int, step: Step) -> None:
+        rollout, observation = self.rollouts[env], step.next_observation[env]
+        outcome: Outcome = self.envs.hosts[env].receive()
+        self.codec.read_observation(outcome.observation, outcome.state, observation)
+        step.reward[env] = rewards = self.codec.read_rewards(outcome, rollout.agents, step.status[env])
+        step.done[env] = not outcome.agents
+        for agent, reward in enumerate(rewards):
+            rollout.returns[agent] += reward
+        rollout.agents, rollout.info = outcome.agents, outcome.info
+        rollout.steps += 1
+        rollout.actions += step.action[env].tobytes()
+        seen = observation.tobytes() + step.reward[env].tobytes() + step.status[env].tobytes()
+        rollout.checksum = zlib.crc32(seen, rollout.checksum)
+
+    def _failure(self, env: int, method: str, error: Exception) -> RunError:
+        where = f"{self.activity} {self.steps + env + 1}"
+        if self.envs.num_envs > 1:
+            where += f" (environment {env})"
+        if isinstance(error, BadValueError):
+            return RunError(f"{where}: {error}{' after a reset' if method == 'reset' else ''}")
+        cause = error if isinstance(error, WorkerError) else summarize(error)
+        return RunError(f"{where}: the environment's {method} failed: {cause}")

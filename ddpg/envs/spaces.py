@@ -1,0 +1,119 @@
+"""The environment's edge: its own values outside, flat float32 vectors and [-1, 1] actions inside."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.spaces import Box, Space
+
+from ddpg.errors import InputError
+from ddpg.team import Team
+
+_WIDEST_BOUND = 1e30  # environments write the largest float32 where they mean no bound
+
+
+class AgentSpaces(NamedTuple):
+    observation: Space[Any]
+    action: Box
+
+
+class ActionScale:
+    """Maps [-1, 1] to a box, dimension by dimension."""
+
+    def __init__(self, space: Box) -> None:
+        self.space = space
+        self.low, self.high = space.low.ravel(), space.high.ravel()
+        self.middle = (self.high.astype(np.float64) + self.low) / 2
+        self.reach = (self.high.astype(np.float64) - self.low) / 2
+
+    def to_env(self, action: np.ndarray) -> np.ndarray:
+        scaled = (self.middle + self.reach * action).astype(self.low.dtype)
+        return np.minimum(np.maximum(scaled, self.low), self.high).reshape(self.space.shape)
+
+    def from_env(self, action: np.ndarray) -> np.ndarray:
+        """(..., flat action) in the box's units."""
+        return ((action - self.middle) / np.where(self.reach > 0, self.reach, 1)).astype(np.float32)
+
+
+def flat_size(space: Space[Any], what: str = "the observation space") -> int:
+    try:
+        size = int(spaces.flatdim(space))
+    except (ValueError, NotImplementedError):
+        size = 0
+    if not size:
+        raise InputError(f"{what} is {space}, which does not flatten to a vector of fixed size")
+    return size
+
+
+def flatten(space: Space[Any], observation: Any) -> np.ndarray:
+    """Dict keys go in the space's order, and Discrete values one-hot. The result may be a view."""
+    if type(space) is Box:
+        return np.asarray(observation).ravel()
+    return np.asarray(spaces.flatten(space, observation))
+
+
+def check_action_space(space: Space[Any], what: str) -> Box:
+    if not isinstance(space, Box) or space.low.dtype.kind != "f" or not space.low.size:
+        raise InputError(
+            f"{what} is {space}, but DDPG needs continuous actions: a Box of floats. Some environments "
+            "have a switch for that in env.kwargs, such as continuous: true or continuous_actions: true"
+        )
+    if not (np.abs([space.low, space.high], dtype=np.float64) < _WIDEST_BOUND).all():
+        raise InputError(f"{what} is {space}, which is unbounded; give every action real, finite bounds")
+    return space
+
+
+def team_of(by_agent: Mapping[str, AgentSpaces], solo: bool, state_size: int = 0) -> Team:
+    observations = tuple(flat_size(own.observation) for own in by_agent.values())
+    return Team(
+        tuple(by_agent),
+        observations,
+        tuple(own.action.low.size for own in by_agent.values()),
+        state_size,
+        solo,
+    )
+
+
+def get_state_action_sizes(env: Any) -> tuple[int, int]:
+    """The flattened sizes of one environment's observation and action."""
+    if isinstance(env, gymnasium.vector.VectorEnv) or hasattr(env, "single_action_space"):
+        observation, action = env.single_observation_space, env.single_action_space
+    else:
+        observation, action = env.observation_space, env.action_space
+    if callable(observation):
+        raise InputError("a team has sizes for each agent; see env.observation_space(agent)")
+    return flat_size(observation), flat_size(action, "the action space")
+
+
+def space_to_plain(space: Space[Any], bounds: bool = False) -> dict[str, Any]:
+    """Enough of a space to flatten its values the same way again."""
+    if isinstance(space, Box):
+        plain = {"type": "Box", "shape": list(space.shape), "dtype": space.low.dtype.name}
+        return plain | ({"low": space.low.ravel().tolist(), "high": space.high.ravel().tolist()} if bounds else {})
+    if isinstance(space, spaces.Discrete):
+        return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
+    if isinstance(space, spaces.Dict):
+        return {"type": "Dict", "spaces": [[key, space_to_plain(part)] for key, part in space.items()]}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "spaces": [space_to_plain(part) for part in space]}
+    return {"type": "Box", "shape": [flat_size(space)], "dtype": "float32"}
+
+
+def space_from_plain(plain: dict[str, Any]) -> Space[Any]:
+    if plain["type"] == "Discrete":
+        return spaces.Discrete(plain["n"], start=plain["start"])
+    if plain["type"] == "MultiDiscrete":
+        return spaces.MultiDiscrete(plain["nvec"], start=plain["start"])
+    if plain["type"] == "Dict":
+        return spaces.Dict([(key, space_from_plain(part)) for key, part in plain["spaces"]])
+    if plain["type"] == "Tuple":
+        return spaces.Tuple(space_from_plain(part) for part in plain["spaces"])
+    shape, dtype = tuple(plain["shape"]), np.dtype(plain["dtype"]).type
+    if "low" not in plain:
+        return Box(-np.inf, np.inf, shape, np.float64)
+    low, high = (np.array(plain[side], dtype).reshape(shape) for side in ("low", "high"))
+    return Box(low, high, shape, dtype)

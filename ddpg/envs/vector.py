@@ -1,0 +1,214 @@
+"""Several copies of a Gymnasium or PettingZoo environment behind one batched interface."""
+
+import copy
+from collections.abc import Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.envs.registration import EnvSpec, VectorizeMode
+from gymnasium.spaces import Dict
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
+
+from ddpg.config.schema import EnvConfig
+from ddpg.envs.host import Factory, Layout, Outcome
+from ddpg.envs.making import find_spec, is_team_spec, make_env, portable
+from ddpg.envs.workers import LocalHost, WorkerHost
+from ddpg.errors import InputError, summarize
+from ddpg.team import SOLO
+
+_HOSTS: dict[str, type[LocalHost] | type[WorkerHost]] = {"sync": LocalHost, "async": WorkerHost}
+# Gymnasium's options for how its vectors copy data and start processes; results do not depend on them.
+_TRANSPORT_OPTIONS = ("copy", "shared_memory", "context", "daemon")
+
+
+class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
+    """`reset` and `step` are Gymnasium's; a team's values are dicts by agent of arrays by environment.
+
+    Both are built on `hosts`, through which the sampler reaches each copy's own outcome.
+    """
+
+    def __init__(
+        self,
+        factory: Factory,
+        num_envs: int = 1,
+        mode: str = "sync",
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP,
+    ) -> None:
+        self.num_envs, self.autoreset_mode = num_envs, autoreset_mode
+        self.hosts: list[LocalHost | WorkerHost] = []
+        try:
+            for _ in range(num_envs):
+                self.hosts.append(_HOSTS[mode](factory, max_episode_steps))
+            self.layout: Layout = self.ask_each("layout")[0]
+        except BaseException:
+            self.close()
+            raise
+        self.metadata = {**self.layout.metadata, "autoreset_mode": autoreset_mode}
+        self.possible_agents = list(self.layout.action_spaces)
+        self.single_observation_space, self.single_action_space = (
+            spaces[SOLO] if self.layout.solo else Dict(list(spaces.items()))
+            for spaces in (self.layout.observation_spaces, self.layout.action_spaces)
+        )
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+        self._latest: list[Outcome] = []
+
+    def ask_each(self, method: str, *args: Any) -> list[Any]:
+        """Call a method of every `Host` at once."""
+        for host in self.hosts:
+            host.send(method, *args)
+        return [host.receive() for host in self.hosts]
+
+    def reset(
+        self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        if seed is None or isinstance(seed, Integral):
+            seed = [None if seed is None else int(seed) + index for index in range(self.num_envs)]
+        if not isinstance(seed, Sequence) or len(seed) != self.num_envs:
+            raise InputError(f"seed should be a number, or a list of {self.num_envs}")
+        options = dict(options or {})
+        mask = options.pop("reset_mask", None)
+        chosen = range(self.num_envs) if mask is None or not self._latest else np.flatnonzero(mask)
+        for index in chosen:
+            self.hosts[index].send("reset", seed[index], options or None)
+        outcomes = {index: self.hosts[index].receive() for index in chosen}
+        self._latest = [outcomes.get(index) or self._latest[index] for index in range(self.num_envs)]
+        infos: dict[str, Any] = {}
+        for index, outcome in outcomes.items():
+            infos = self._add_info(infos, outcome.info, index)
+        return self._observations(), infos
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        if not self._latest:
+            raise gymnasium.error.ResetNeeded("call reset before step")
+        if self.autoreset_mode is AutoresetMode.DISABLED and not all(last.agents for last in self._latest):
+            raise gymnasium.error.ResetNeeded("an episode is over; reset it with options={'reset_mask': ...}")
+        each = list(iterate(self.action_space, actions))
+        for host, last, action in list(zip(self.hosts, self._latest, each, strict=True)):
+            if last.agents:
+                host.send("step", action if self.layout.solo else {agent: action[agent] for agent in last.agents})
+            else:
+                host.send("reset")
+        outcomes = [
+            self._with_departed(host.receive(), last) for host, last in zip(self.hosts, self._latest, strict=True)
+        ]
+        self._latest = list(outcomes)
+        infos: dict[str, Any] = {}
+        for index, outcome in enumerate(outcomes):
+            if self.autoreset_mode is AutoresetMode.SAME_STEP and not outcome.agents:
+                final = {"final_obs": copy.deepcopy(outcome.observation), "final_info": outcome.info}
+                infos = self._add_info(infos, final, index)
+                self.hosts[index].send("reset")
+                self._latest[index] = self.hosts[index].receive()
+            infos = self._add_info(infos, self._latest[index].info, index)
+        rewards = self._batch([outcome.reward for outcome in outcomes], np.float64)
+        terminated = self._batch([outcome.terminated for outcome in outcomes], np.bool_)
+        truncated = self._batch([outcome.truncated for outcome in outcomes], np.bool_)
+        return self._observations(), rewards, terminated, truncated, infos
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method of each environment, or get an attribute of each."""
+        return tuple(self.ask_each("call", name, args, kwargs))
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        return self.call(name)
+
+    def render(self) -> tuple[Any, ...]:
+        return self.call("render")
+
+    def close_extras(self, **kwargs: Any) -> None:
+        for host in self.hosts:
+            host.close()
+
+    def __enter__(self) -> "VectorEnv":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _with_departed(self, outcome: Outcome, last: Outcome) -> Outcome:
+        """An agent that left keeps its end flag until the episode is over."""
+        if self.layout.solo or not last.agents:
+            return outcome
+        return outcome._replace(
+            terminated={**last.terminated, **outcome.terminated},
+            truncated={**last.truncated, **outcome.truncated},
+        )
+
+    def _batch(self, values: list[Any], dtype: Any) -> Any:
+        if self.layout.solo:
+            return np.array(values, dtype).reshape(self.num_envs)
+        return {agent: np.array([value.get(agent, 0) for value in values], dtype) for agent in self.possible_agents}
+
+    def _observations(self) -> Any:
+        space = self.single_observation_space
+        each = [outcome.observation for outcome in self._latest]
+        if not self.layout.solo:
+            zeros = next(iterate(batch_space(space, 1), create_empty_array(space, 1)))
+            each = [{**zeros, **observation} for observation in each]
+        return concatenate(space, each, create_empty_array(space, self.num_envs))
+
+
+def make_vec(
+    id: str | EnvSpec,
+    num_envs: int = 1,
+    vectorization_mode: str | VectorizeMode | None = None,
+    vector_kwargs: dict[str, Any] | None = None,
+    **kwargs: Any,
+) -> VectorEnv:
+    """`num_envs` copies of a Gymnasium task or a PettingZoo module; `make_vec(env.spec)` builds it again."""
+    if not isinstance(id, str | EnvSpec):
+        raise InputError(f"id should be a str or an EnvSpec, not {id!r}")
+    spec = portable(find_spec(id) if isinstance(id, str) else id)
+    stored = {name: spec.kwargs.pop(name, None) for name in ("num_envs", "vectorization_mode", "vector_kwargs")}
+    num_envs = (stored["num_envs"] or 1) if num_envs == 1 else num_envs
+    mode = (stored["vectorization_mode"] or "sync") if vectorization_mode is None else vectorization_mode
+    mode = mode.value if isinstance(mode, VectorizeMode) else mode
+    options = dict((stored["vector_kwargs"] or {}) if vector_kwargs is None else vector_kwargs)
+    if not isinstance(mode, str) or mode not in _HOSTS:
+        raise InputError(f"vectorization_mode is {mode!r}, but the valid modes are 'sync' and 'async'")
+    if not isinstance(num_envs, Integral) or num_envs < 1:
+        raise InputError(f"num_envs is {num_envs!r}, but should be a whole number from 1")
+    if unknown := options.keys() - {"autoreset_mode", *_TRANSPORT_OPTIONS}:
+        raise InputError(f"vector_kwargs takes autoreset_mode, but not {', '.join(sorted(unknown))}")
+
+    own_kwargs = spec.kwargs | kwargs
+    limit = own_kwargs.get("max_episode_steps")
+    spec.kwargs = {name: value for name, value in own_kwargs.items() if name != "max_episode_steps"}
+    env = VectorEnv(
+        partial(make_env, copy.copy(spec), limit),
+        int(num_envs),
+        mode,
+        limit if is_team_spec(spec) else None,
+        AutoresetMode(options.get("autoreset_mode", AutoresetMode.NEXT_STEP)),
+    )
+    spec.kwargs = own_kwargs | {"num_envs": num_envs, "vectorization_mode": mode, "vector_kwargs": options}
+    env.spec = spec
+    return env
+
+
+def open_envs(settings: EnvConfig, factory: Factory | None = None) -> VectorEnv:
+    """The environments of a config's `env` section; a `factory` stands in for its id."""
+    limit = settings.max_episode_steps
+    if factory is not None:
+        build = partial(_from_factory, factory, settings.kwargs)
+        return VectorEnv(build, settings.num_envs, settings.vectorization, limit)
+    if settings.id is None:
+        raise InputError("env.id is empty; name an environment, or pass a factory from Python as env=")
+    spec = find_spec(settings.id)
+    spec.kwargs |= settings.kwargs | ({"max_episode_steps": limit} if limit else {})
+    return make_vec(spec, settings.num_envs, settings.vectorization)
+
+
+def _from_factory(factory: Factory, kwargs: dict[str, Any]) -> Any:
+    if not callable(factory):
+        raise InputError("env should be a function that makes a new environment, as in env=lambda: MyEnv()")
+    try:
+        return factory(**kwargs)
+    except Exception as error:
+        raise InputError(f"the environment factory failed: {summarize(error)}") from error

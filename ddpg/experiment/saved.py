@@ -1,0 +1,181 @@
+"""The saved policies that a path stands for, and fitting them to a team."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ddpg.blueprints import Kind
+from ddpg.config import Config, load_config
+from ddpg.envs.spaces import AgentSpaces
+from ddpg.errors import DamagedFileError, InputError, MissingFileError
+from ddpg.experiment import folder as layout
+from ddpg.experiment.weights import Description, Weights, read_weights
+from ddpg.files import PathLike, as_path
+from ddpg.team import Role, Team, cast_roles
+
+if TYPE_CHECKING:
+    from ddpg.learning.policy import Policy
+
+log = logging.getLogger("ddpg")
+
+
+@dataclass
+class SavedTeam:
+    """Weights by policy name. A single agent has one policy."""
+
+    actors: dict[str, Weights]
+    critics: dict[str, Weights]
+    run: Path | None = None  # set if a run folder was named, whose config.yaml then has its user's word
+
+    @property
+    def first(self) -> Weights:
+        return next(iter((self.actors or self.critics).values()))
+
+    @property
+    def description(self) -> Description:
+        return self.first.description
+
+    def check_trust(self, config: Config | None) -> None:
+        """A user's own network is only imported if a config that they named also names it."""
+        named = (config.model.actor, config.model.critic) if config else ()
+        for weights in (*self.actors.values(), *self.critics.values()):
+            if (own_class := weights.description.network.own_class) and own_class not in named:
+                raise InputError(
+                    f"{weights.path}: needs the class {own_class}, and a weights file alone cannot have code "
+                    "imported. If you trust it, name the run's config.yaml with --config"
+                )
+
+    def roles(self, team: Team) -> list[Role]:
+        """The stored mapping for the same team; for another, its agents are dealt over the policies."""
+        stored = self.description.agents
+        if tuple(stored) == team.agents:
+            mapping = {agent: note.policy for agent, note in stored.items()}
+        elif len(self.actors) > 1:
+            policy_of = layout.get_policy_mapping_fn(self.first.path.resolve().parents[2], len(team.agents))
+            mapping = {agent: policy_of(number) for number, agent in enumerate(team.agents)}
+        else:
+            mapping = dict.fromkeys(team.agents, self.description.policy)
+        ids = {name: weights.description.ids for name, weights in self.actors.items()}
+        for number, (agent, name) in enumerate(mapping.items()):
+            if name not in self.actors:
+                raise InputError(f"{agent} would play {name}, which is not among {', '.join(self.actors)}")
+            alone = Role(name, team, (number,), ids[name], central=False)
+            _check_sizes(self.actors[name], alone.actor_sizes, "the environment" if team.solo else agent)
+        return cast_roles(team, mapping, self.description.central, ids)
+
+    def check_fit(self, roles: Sequence[Role], what: str = "the environment") -> None:
+        """Refuse weights of other sizes, except a central critic for another team, which is left out."""
+        for role in roles:
+            if role.name in self.actors:
+                _check_sizes(self.actors[role.name], role.actor_sizes, what)
+            if critic := self.critics.get(role.name):
+                described = critic.description
+                same_team = tuple(described.agents) == role.team.agents
+                if described.central != role.central or (role.central and not same_team):
+                    log.warning("%s: left out, as this critic belongs to another team or setting.", critic.path)
+                    del self.critics[role.name]
+                else:
+                    _check_sizes(critic, role.critic_sizes, what)
+
+    def warn_about_bounds(self, spaces: Mapping[str, AgentSpaces]) -> None:
+        for agent, note in self.description.agents.items():
+            then, now = note.spaces().action, spaces.get(agent, note.spaces()).action
+            if self.description.env and (then.low.tolist(), then.high.tolist()) != (
+                now.low.tolist(),
+                now.high.tolist(),
+            ):
+                log.warning("%s was trained on %s; its actions are rescaled to %s.", self.first.path, then, now)
+                return
+
+    def adopt_architecture(self, config: Config, roles: Sequence[Role]) -> Config:
+        """`config` with the shape of these weights in place of its own."""
+        wanted: dict[str, Any] = {}
+        for files in (self.actors, self.critics):
+            for weights in (files[role.name] for role in roles if role.name in files):
+                for key, value in weights.description.network.settings().items():
+                    if wanted.setdefault(key, value) != value:
+                        raise InputError(f"{weights.path}: has {key} {value}, but another file has {wanted[key]}")
+        config = config.model_copy(deep=True)
+        for key, value in wanted.items():
+            section, name = key.split(".")
+            if getattr(getattr(config, section), name) != value:
+                log.warning("Taking %s = %s from the weights.", key, value)
+                setattr(getattr(config, section), name, value)
+        return config
+
+    def load_into(self, policies: Sequence["Policy"]) -> None:
+        """Into the local and the target networks. Nothing is loaded unless all of it fits."""
+        pairs = [
+            (part, files[policy.role.name])
+            for policy in policies
+            for part, files in ((policy.actor, self.actors), (policy.critic, self.critics))
+            if policy.role.name in files
+        ]
+        for part, weights in pairs:
+            weights.check_loads_into(part.local)
+        for part, weights in pairs:
+            part.load(weights.tensors)
+
+    def run_config(self) -> Config | None:
+        """The config of the run folder that was named, if it is one of ours."""
+        try:
+            return load_config(self.run / layout.CONFIG) if self.run else None
+        except InputError:
+            return None
+
+
+def open_saved(actor: PathLike | None, critic: PathLike | None = None) -> SavedTeam:
+    """Two files, or a run's best checkpoint if `actor` is a folder or None (the newest run)."""
+    if actor is None and critic is not None:
+        raise InputError("a critic needs its actor: give --actor too")
+    if actor is not None and not as_path(actor).is_dir():
+        return SavedTeam(read_team(actor, "actor"), read_team(critic, "critic") if critic else {})
+    saved = _open_run(layout.find_run(actor))
+    if critic is not None:
+        saved.critics = read_team(critic, "critic")
+    return saved
+
+
+def read_team(path: PathLike, kind: Kind) -> dict[str, Weights]:
+    """A file, and those of the same name that the team's other policies have beside it."""
+    given = read_weights(path, kind)
+    team = {}
+    for name in dict.fromkeys(note.policy for note in given.description.agents.values()):
+        sibling = given.path.resolve().parent.parent / Path(name).name / given.path.name
+        if name != given.description.policy and not sibling.exists():
+            raise MissingFileError(
+                f"{path}: is one policy of a team, and {name} is not beside it at {sibling}; "
+                "keep the policies/ folder whole, or name the run's folder"
+            )
+        team[name] = given if name == given.description.policy else read_weights(sibling, kind)
+    return team or {given.description.policy: given}
+
+
+def _open_run(run: Path) -> SavedTeam:
+    home = (layout.policy_folders(run) or [run])[0]
+    episodes = layout.numbered(home, "checkpoint_actor_{}.pth")
+    failure: InputError = MissingFileError(f"{run}: holds no actor's weights")
+    choices: list[str | int] = ["best", "last", *episodes]
+    for which in choices:
+        actor, critic = (home / layout.weights_name(kind, which) for kind in ("actor", "critic"))
+        if actor.exists():
+            try:
+                critics = read_team(critic, "critic") if critic.exists() else {}
+                return SavedTeam(read_team(actor, "actor"), critics, run)
+            except (DamagedFileError, MissingFileError) as error:
+                log.warning("%s. Trying the next checkpoint.", error)
+                failure = error
+    raise failure
+
+
+def _check_sizes(weights: Weights, sizes: tuple[int, int], what: str) -> None:
+    network, ids = weights.description.network, weights.description.ids
+    ids = 0 if network.kind == "critic" and weights.description.central else ids
+    if (network.state_size, network.action_size) != sizes:
+        raise InputError(
+            f"{weights.path}: does not fit {what}: the {network.kind} has observation size "
+            f"{network.state_size - ids} and action size {network.action_size}, but {what} has "
+            f"{sizes[0] - ids} and {sizes[1]}"
+        )

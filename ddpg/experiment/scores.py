@@ -1,0 +1,78 @@
+"""Reading the scores of runs and score files."""
+
+import csv
+import io
+import logging
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ddpg.errors import DamagedFileError, InputError, MissingFileError
+from ddpg.experiment import folder as layout
+from ddpg.experiment.metrics import AGENT_PREFIX
+from ddpg.experiment.pickles import pkl_load
+from ddpg.files import PathLike, as_path
+
+log = logging.getLogger("ddpg")
+
+
+@dataclass
+class Scores:
+    path: Path
+    values: np.ndarray  # (episode,)
+    by_agent: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def read_scores(path: PathLike | None) -> Scores:
+    """A score file or a run; None is the newest run."""
+    if path is not None and not as_path(path).is_dir():
+        return Scores(as_path(path), _episode_scores(pkl_load(path), path))
+    run = layout.find_run(path)
+    failure: InputError = MissingFileError(f"{run}: holds no scores yet, as no episode has ended")
+    for episode in layout.numbered(run, "scores_{}.pkl"):
+        try:
+            values = read_scores(run / layout.scores_name(episode)).values
+        except DamagedFileError as error:
+            log.warning("%s. Trying the checkpoint before.", error)
+            failure = error
+        else:
+            return Scores(run, values, _agent_scores(run, len(values)))
+    raise failure
+
+
+def _episode_scores(data: Any, path: PathLike) -> np.ndarray:
+    """An episode with a score for each agent counts by their mean."""
+    if not _is_sequence(data) or not len(data):
+        found = "no scores" if _is_sequence(data) else f"a {type(data).__name__}"
+        raise InputError(f"{path}: holds {found}, but should hold a list with a score for each episode")
+    scores = np.empty(len(data))
+    for episode, entry in enumerate(data):
+        numbers = (np.ravel(entry) if isinstance(entry, np.ndarray) else entry) if _is_sequence(entry) else [entry]
+        if not len(numbers) or not all(map(_is_score, numbers)):
+            raise InputError(f"{path}: the score of episode {episode + 1} is not a finite number")
+        scores[episode] = sum(map(float, numbers)) / len(numbers)
+    return scores
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple | deque) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
+def _is_score(value: Any) -> bool:
+    value = value.item() if isinstance(value, np.generic | np.ndarray) and value.size == 1 else value
+    return isinstance(value, int | float) and abs(value) < 1e100
+
+
+def _agent_scores(run: Path, episodes: int) -> dict[str, np.ndarray]:
+    """They only add to the picture, so a metrics.csv that cannot be read is passed over."""
+    try:
+        table = csv.DictReader(io.StringIO((run / layout.METRICS).read_text("utf-8-sig")))
+        columns: Sequence[str] = [name for name in table.fieldnames or () if name.startswith(AGENT_PREFIX)]
+        rows = [row for row in table if row["score"]][:episodes] if columns else []
+        return {name.removeprefix(AGENT_PREFIX): np.array([float(row[name]) for row in rows]) for name in columns}
+    except (OSError, ValueError, KeyError, TypeError, csv.Error):
+        return {}

@@ -1,0 +1,175 @@
+"""Weights files: a state dict of plain tensors that says what it is.
+
+The description travels as JSON in the state dict's metadata, where torch keeps module versions. So any
+`state_dict()` of our networks carries it, and the keys are only the network's own.
+"""
+
+import io
+import json
+import zipfile
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+from pydantic import BaseModel
+from torch import Tensor, nn
+
+from ddpg.blueprints import Blueprint, Kind
+from ddpg.config.schema import Count, EnvConfig, Share
+from ddpg.envs.spaces import AgentSpaces, check_action_space, space_from_plain, space_to_plain
+from ddpg.errors import DamagedFileError, InputError, summarize
+from ddpg.experiment.folder import check_format
+from ddpg.files import PathLike, as_path, read_bytes
+from ddpg.team import mapping_of
+
+if TYPE_CHECKING:
+    from ddpg.learning.policy import Policy
+
+FORMAT = 1
+_KEY = "ddpg"
+
+
+class AgentNote(BaseModel):
+    policy: str
+    observation_space: dict[str, Any]
+    action_space: dict[str, Any]
+
+    def spaces(self) -> AgentSpaces:
+        action = check_action_space(space_from_plain(self.action_space), "its action space")
+        return AgentSpaces(space_from_plain(self.observation_space), action)
+
+
+class Description(BaseModel):
+    format: int = FORMAT
+    network: Blueprint
+    env: EnvConfig | None
+    gamma: Share
+    policy: str
+    ids: Count
+    central: bool
+    solo: bool
+    agents: dict[str, AgentNote]  # the whole team, in order
+
+
+@dataclass(frozen=True)
+class Weights:
+    path: Path
+    description: Description
+    tensors: dict[str, Tensor]
+
+    def build(self) -> nn.Module:
+        """The network, ready to play."""
+        with torch.random.fork_rng(devices=[]):
+            network = self.description.network.build()
+        self.check_loads_into(network)
+        network.load_state_dict(self.tensors)
+        return network.eval().requires_grad_(False)
+
+    def check_loads_into(self, network: nn.Module) -> None:
+        found, wanted = (
+            {name: tuple(tensor.shape) for name, tensor in state.items()}
+            for state in (self.tensors, network.state_dict())
+        )
+        for name in {**wanted, **found}:
+            if found.get(name) != wanted.get(name):
+                raise InputError(
+                    f"{self.path}: does not fit the network: {name} is {found.get(name, 'missing')} "
+                    f"in the file and {wanted.get(name, 'missing')} in the network"
+                )
+
+
+def describe(
+    policies: Sequence["Policy"], spaces: Mapping[str, AgentSpaces], env: EnvConfig | None, gamma: float
+) -> None:
+    """Have every state dict of these policies' networks carry its description."""
+    mapping = mapping_of([policy.role for policy in policies])
+    agents = {
+        agent: AgentNote(
+            policy=mapping[agent],
+            observation_space=space_to_plain(own.observation),
+            action_space=space_to_plain(own.action, bounds=True),
+        )
+        for agent, own in spaces.items()
+    }
+    for policy in policies:
+        role = policy.role
+        for part in policy.parts.values():
+            description = Description(
+                network=part.blueprint,
+                env=one_copy(env) if env and env.id else None,
+                gamma=gamma,
+                policy=role.name,
+                ids=role.ids,
+                central=role.central,
+                solo=role.team.solo,
+                agents=agents,
+            )
+            for network in (part.local, part.target):
+                network.description = json.dumps(description.model_dump())
+                network.register_state_dict_post_hook(_attach_description)
+
+
+def one_copy(env: EnvConfig) -> EnvConfig:
+    """The same environment, once and in this process."""
+    return env.model_copy(update={"num_envs": 1, "vectorization": "sync"})
+
+
+def _attach_description(network: Any, state: Any, prefix: str, metadata: dict[str, Any]) -> None:
+    metadata[_KEY] = network.description
+
+
+def serialize(network: nn.Module) -> bytes:
+    """A network's file, with copies of its tensors: a view would bring its whole buffer along."""
+    state = network.state_dict()
+    for name, tensor in state.items():
+        state[name] = tensor.to("cpu", copy=True)
+    buffer = io.BytesIO()
+    torch.save(state, buffer)
+    return buffer.getvalue()
+
+
+def read_weights(path: PathLike, kind: Kind) -> Weights:
+    state = _load(path)
+    text = getattr(state, "_metadata", {}).get("", {}).get(_KEY) if isinstance(state, OrderedDict) else None
+    if text is None:
+        raise InputError(f"{path}: holds no {kind} that ddpg saved: it does not describe its network")
+    try:
+        fields = json.loads(text)
+        check_format(path, fields["format"], FORMAT)
+        description = Description(**fields)
+        for note in description.agents.values():
+            note.spaces()
+    except InputError:
+        raise
+    except Exception as error:
+        raise DamagedFileError(f"{path}: its description is damaged ({summarize(error):.200})") from None
+    if description.network.kind != kind:
+        raise InputError(
+            f"{path}: was given as the {kind}, but holds the {description.network.kind}; are the two swapped?"
+        )
+    for name, tensor in state.items():
+        if not isinstance(tensor, Tensor) or not tensor.isfinite().all():
+            raise DamagedFileError(f"{path}: {name} holds NaN, inf or something other than numbers")
+    return Weights(as_path(path), description, dict(state))
+
+
+def _load(path: PathLike) -> Any:
+    data = read_bytes(path)
+    try:
+        # torch does not look at the archive's checksums, so a changed byte would load as a changed weight.
+        if data.startswith(b"PK"):
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                if archive.testzip() or any(entry.external_attr & 0x10 for entry in archive.infolist()):
+                    raise zipfile.BadZipFile("a checksum does not match")
+        return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
+    except Exception as error:
+        if "Unsupported global" in str(error):
+            raise InputError(
+                f"{path}: refused, because it holds Python objects, whose loading could run code; "
+                "save the network's state_dict() instead"
+            ) from None
+        cause = "is empty" if not data else "is cut off, damaged or not a weights file"
+        raise DamagedFileError(f"{path}: {cause} ({type(error).__name__})") from None

@@ -1,0 +1,67 @@
+"""Reading with clear errors, and writing all or nothing."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from ddpg.errors import InputError, MissingFileError
+
+PathLike = str | os.PathLike[str]
+PARTIAL_SUFFIX = ".ddpg-partial"
+
+
+def as_path(path: PathLike) -> Path:
+    # Unlike Path.expanduser, this leaves `~name` alone when there is no such user.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def read_bytes(path: PathLike, limit: int = -1) -> bytes:
+    """The file's first `limit` bytes, or all of them."""
+    try:
+        with as_path(path).open("rb") as file:
+            return file.read(limit)
+    except FileNotFoundError:
+        raise MissingFileError(f"{path}: no such file") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def write_atomically(path: PathLike, data: bytes, *, durable: bool = False) -> None:
+    """Leave either the old file or the whole new one. `durable` also outlasts a power cut."""
+    path = as_path(path)
+    partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        if isinstance(error, OSError):
+            error.filename = str(path)
+        raise
+    if durable:
+        _sync_folder(path.parent)
+
+
+def write_output(path: PathLike, data: bytes) -> Path:
+    """Write a file that the user named, making its folder."""
+    path = as_path(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, data)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    return path
+
+
+def _sync_folder(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # Windows and some network drives cannot open a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

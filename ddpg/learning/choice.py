@@ -1,0 +1,129 @@
+"""Choosing the device, the threads and the learner."""
+
+import logging
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from ddpg.config.schema import Config, fused_obstacle
+from ddpg.errors import InputError
+from ddpg.learning.fused.learner import FusedLearner
+from ddpg.learning.fused.network import LayoutError
+from ddpg.learning.policy import Learner, Policy, build_policies
+from ddpg.learning.torch_learner import TorchLearner
+from ddpg.replay import Batch
+from ddpg.replay.buffer import empty_batch
+from ddpg.team import Role, Team
+
+log = logging.getLogger("ddpg")
+
+LARGE_WIDTH = 256  # below this, an update is mostly overhead, which threads and GPUs only add to
+_TOLERANCE = 1e-4
+_TRIAL_BATCH = 37  # reaches two shapes of tile and leaves padding
+
+
+def can_use_gpu() -> bool:
+    try:
+        return bool(torch.cuda.is_available() and torch.cuda.device_count() > 0)
+    except Exception:  # a broken driver fails in many ways
+        return False
+
+
+def set_growing_gpu_memory() -> None:
+    """Have the GPU allocator grow on demand, so that runs can share a card. A user's own setting wins."""
+    if not any(name in os.environ for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")):
+        os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
+
+
+def _is_large(config: Config) -> bool:
+    return max([0, *config.model.actor_hidden, *config.model.critic_hidden]) >= LARGE_WIDTH
+
+
+def choose_device(config: Config) -> torch.device:
+    name = config.device
+    if name == "auto":
+        name = "cuda" if config.backend != "fused" and _is_large(config) and can_use_gpu() else "cpu"
+    device = torch.device(name)
+    if device.type == "cuda":
+        count = torch.cuda.device_count() if can_use_gpu() else 0
+        if (device.index or 0) >= count:
+            raise InputError(f"device is {name}, but torch finds {count} CUDA device(s); use device: auto")
+        set_growing_gpu_memory()
+    return device
+
+
+def choose_threads(config: Config) -> int:
+    if config.threads != "auto":
+        return config.threads
+    return torch.get_num_threads() if _is_large(config) else 1
+
+
+def choose_learner(policies: Sequence[Policy], config: Config) -> Learner:
+    """The fastest learner that computes what the torch one does."""
+    if config.backend != "torch":
+        on_cpu = policies[0].actor.weights.device.type == "cpu"
+        roles = [policy.role for policy in policies]
+        obstacle = fused_obstacle(config) if on_cpu else "the fused learner runs only on a CPU"
+        obstacle = obstacle or disagreement(roles, config)
+        if not obstacle:
+            return FusedLearner(policies, config.agent, config.env.num_envs)
+        if config.backend == "fused":
+            raise InputError(f"backend is fused, but {obstacle}; use backend: auto")
+        log.warning("Using the torch learner: %s.", obstacle)
+    return TorchLearner(policies, config.agent)
+
+
+def disagreement(roles: Sequence[Role], config: Config) -> str | None:
+    """How the two learners differ on one update of scratch networks, if they do."""
+    config = config.model_copy(deep=True)
+    config.agent.batch_size = _TRIAL_BATCH
+    # Rounding can put a unit on either side of ReLU's corner, so one unlucky batch is no verdict.
+    for seed in range(3):
+        try:
+            expected, actual = (_trial(roles, config, seed, fused) for fused in (False, True))
+        except LayoutError as error:
+            return str(error)
+        differing = [name for name in expected if not _close(expected[name], actual[name])]
+        if not differing:
+            return None
+    return f"the fused learner's {differing[0]} differs from the torch learner's; was that one edited?"
+
+
+def random_batch(team: Team, size: int, generator: np.random.Generator) -> Batch[np.ndarray]:
+    """Arbitrary experience, with errors large enough to tell one loss from another."""
+    batch = empty_batch(team, size)
+    for array, scale in ((batch.observation, 2), (batch.next_observation, 2), (batch.reward, 10)):
+        array[:] = generator.normal(0.5, scale, array.shape)
+    batch.action[:] = generator.uniform(-1, 1, batch.action.shape)
+    batch.present[:] = team.solo or generator.random(batch.present.shape) < 0.8
+    batch.next_present[:] = batch.present * (generator.random(batch.present.shape) < 0.8)
+    batch.discount[:] = batch.next_present * generator.uniform(0.8, 1, batch.discount.shape)
+    return batch
+
+
+def _trial(roles: Sequence[Role], config: Config, seed: int, fused: bool) -> dict[str, np.ndarray]:
+    generator = np.random.default_rng(seed)
+    policies = build_policies(roles, config, torch.device("cpu"), seed)
+    parts = {f"{name} ({p.role.name})": part for p in policies for name, part in p.parts.items()}
+    for part in parts.values():
+        for weights in (part.weights, part.target_weights):
+            weights += torch.from_numpy(generator.normal(0, 0.05, len(weights)))
+        part.moments[1], part.steps = 1e-2, 100  # a first step would magnify rounding in tiny gradients
+    learner: Learner = (
+        FusedLearner(policies, config.agent, _TRIAL_BATCH) if fused else TorchLearner(policies, config.agent)
+    )
+    batch = random_batch(roles[0].team, _TRIAL_BATCH, generator)
+    learner.observe(batch.observation, batch.present.astype(np.uint8))
+    results = {"action": learner.act(batch.observation)}
+    learner.update(batch, generator.standard_normal(batch.action.shape, np.float32), True)
+    for name, part in parts.items():
+        results[f"gradient of the {name}"] = part.gradient.numpy()
+        results[f"Adam step of the {name}"] = part.weights.numpy()
+        results[f"target of the {name}"] = part.target_weights.numpy()
+    return results
+
+
+def _close(expected: np.ndarray, actual: np.ndarray) -> bool:
+    return bool(np.abs(expected - actual).max() <= _TOLERANCE * np.abs(expected).max() + 1e-9)

@@ -1,0 +1,1 @@
+"""The torch learner's update for plain MLPs, compiled for the CPU at hand."""

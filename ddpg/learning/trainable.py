@@ -1,0 +1,118 @@
+"""A network with its target and its optimiser, on flat buffers that both learners share."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from ddpg.blueprints import Blueprint
+
+BETAS = (0.9, 0.999)
+EPSILON = 1e-8
+
+
+class Trainable:
+    """The parameters of `local` and `target` are views of `weights` and `target_weights`."""
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        device: torch.device,
+        learning_rate: float,
+        weight_decay: float = 0.0,
+        max_grad_norm: float | None = None,
+    ) -> None:
+        self.blueprint = blueprint
+        self.learning_rate, self.weight_decay, self.max_grad_norm = learning_rate, weight_decay, max_grad_norm
+        self.local: Any = blueprint.build().to(device)
+        self.target: Any = copy.deepcopy(self.local).eval()
+        self.target.normalizer = self.local.normalizer
+
+        names = [name for name, parameter in self.local.named_parameters() if parameter.requires_grad]
+        normalizer = self.local.normalizer
+        self._homes: list[tuple[nn.Module, str, Tensor]] = []
+        self.weights = self._flatten(self.local, names)
+        self.target_weights = self._flatten(self.target, names)
+        self.statistics = self._flatten(normalizer, [name for name, _ in normalizer.named_buffers()])
+        self.gradient = torch.zeros_like(self.weights)
+        self.moments = torch.zeros(2, len(self.weights), device=device)
+        self.steps = 0
+
+    def descend(self, loss: Tensor) -> None:
+        """One step of Adam down the gradient of `loss`."""
+        parameters = [parameter for parameter in self.local.parameters() if parameter.requires_grad]
+        gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
+        torch.cat([gradient.flatten() for gradient in gradients], out=self.gradient)
+        if self.max_grad_norm:
+            self.gradient *= (self.max_grad_norm / (self.gradient.norm() + 1e-6)).clamp(max=1)
+        # The functional form: torch.optim.Adam would keep moments of its own, and takes seconds to import.
+        adam(
+            [self.weights],
+            [self.gradient],
+            [self.moments[0]],
+            [self.moments[1]],
+            [],
+            [self.weights.new_full((), self.steps)],
+            fused=True,
+            amsgrad=False,
+            beta1=BETAS[0],
+            beta2=BETAS[1],
+            lr=self.learning_rate,
+            weight_decay=self.weight_decay,
+            eps=EPSILON,
+            maximize=False,
+        )
+        self.steps += 1
+
+    def move_target(self, tau: float) -> None:
+        self.target_weights.lerp_(self.weights, tau)
+        if self.blueprint.own_class:  # it may keep running statistics, as BatchNorm does
+            for own, latest in zip(self.target.buffers(), self.local.buffers(), strict=True):
+                own.copy_(latest)
+
+    def load(self, weights: dict[str, Tensor]) -> None:
+        """Start again from these weights, in the target too."""
+        self.local.load_state_dict(weights)
+        self.target.load_state_dict(weights)
+        self.moments.zero_()
+        self.steps = 0
+
+    def reattach(self) -> None:
+        """Take back tensors that were replaced, as `load_state_dict(assign=True)` does, not written to."""
+        for module, name, home in self._homes:
+            tensor = getattr(module, name)
+            if tensor.data_ptr() != home.data_ptr():
+                home.copy_(tensor.detach())
+                setattr(module, name, nn.Parameter(home) if isinstance(tensor, nn.Parameter) else home)
+
+    def state_dict(self) -> dict[str, Any]:
+        def arrays(module: nn.Module) -> dict[str, Any]:
+            return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
+
+        moments = self.moments.cpu().numpy().copy()
+        return {
+            "local": arrays(self.local),
+            "target": arrays(self.target),
+            "moments": moments,
+            "steps": self.steps,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for module, arrays in ((self.local, state["local"]), (self.target, state["target"])):
+            module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
+        self.moments.copy_(torch.tensor(state["moments"]))
+        self.steps = state["steps"]
+
+    def _flatten(self, root: nn.Module, names: list[str]) -> Tensor:
+        """Move these tensors into one new buffer, in order."""
+        places = [(root.get_submodule(name.rpartition(".")[0]), name.rpartition(".")[2]) for name in names]
+        tensors = [getattr(module, name) for module, name in places]
+        if not tensors:
+            return torch.zeros(0, dtype=torch.float64)
+        flat = torch.cat([tensor.detach().flatten() for tensor in tensors])
+        for place, tensor, part in zip(places, tensors, flat.split([t.numel() for t in tensors]), strict=True):
+            tensor.data = part.view_as(tensor)
+            self._homes.append((*place, part.view_as(tensor)))
+        return flat

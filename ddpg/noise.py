@@ -1,0 +1,101 @@
+"""Noise processes for exploration. Every element of `size` is an independent stream."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ddpg.errors import InputError
+
+Size = int | Sequence[int]
+Rows = int | slice
+ALL = slice(None)
+
+
+class GaussianNoise:
+    """Independent draws, as in the TD3 paper."""
+
+    deviation = 1.0
+
+    def __init__(self, size: Size, *, seed: int = 0) -> None:
+        self.size = size
+        self.generator = np.random.default_rng(seed)
+
+    def sample(self) -> np.ndarray:
+        return self.generator.standard_normal(self.size)
+
+    def reset(self, rows: Rows = ALL) -> None:
+        """It has no memory to clear."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"generator": self.generator.bit_generator.state}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.generator.bit_generator.state = state["generator"]
+
+
+class OUNoise:
+    """The Ornstein-Uhlenbeck process of the DDPG paper: `x += theta * (mu - x) + sigma * normal`."""
+
+    def __init__(self, size: Size, *, seed: int = 0, mu: float = 0.0, theta: float = 0.15, sigma: float = 0.2) -> None:
+        if not (0 < theta <= 1 and sigma >= 0):
+            raise InputError(f"OUNoise needs 0 < theta <= 1 and sigma >= 0, not {theta} and {sigma}")
+        self.mu, self.theta, self.sigma = mu, theta, sigma
+        self.white = GaussianNoise(size, seed=seed)
+        self.state = np.full(size, mu, dtype=np.float64)
+
+    @property
+    def deviation(self) -> float:
+        """The standard deviation that it settles at."""
+        return self.sigma / (self.theta * (2 - self.theta)) ** 0.5
+
+    def sample(self) -> np.ndarray:
+        self.state += self.theta * (self.mu - self.state) + self.sigma * self.white.sample()
+        return self.state.copy()
+
+    def reset(self, rows: Rows = ALL) -> None:
+        """Start these rows again from the mean."""
+        self.state[rows] = self.mu
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"white": self.white.state_dict(), "state": self.state.copy()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.white.load_state_dict(state["white"])
+        self.state[:] = state["state"]
+
+
+class PinkNoise:
+    """Noise whose power falls as 1 / frequency, drawn a stretch at a time for each (row, column)."""
+
+    deviation = 1.0
+    STRETCH = 1024
+
+    def __init__(self, size: tuple[int, int], *, seed: int = 0) -> None:
+        self.generator = np.random.default_rng(seed)
+        self.stretches = np.zeros((*size, self.STRETCH))
+        self.positions = np.full(size[0], self.STRETCH)
+        gain = np.fft.rfftfreq(self.STRETCH).clip(min=1 / self.STRETCH) ** -0.5
+        self.gain = gain / np.linalg.norm(np.fft.irfft(gain))  # keeps the variance of white noise
+
+    def sample(self) -> np.ndarray:
+        for row in np.flatnonzero(self.positions == self.STRETCH):
+            white = self.generator.standard_normal(self.stretches[row].shape)
+            self.stretches[row] = np.fft.irfft(np.fft.rfft(white) * self.gain)
+            self.positions[row] = 0
+        self.positions += 1
+        return self.stretches[np.arange(len(self.positions)), :, self.positions - 1]
+
+    def reset(self, rows: Rows = ALL) -> None:
+        self.positions[rows] = self.STRETCH
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "generator": self.generator.bit_generator.state,
+            "stretches": self.stretches.copy(),
+            "positions": self.positions.copy(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.generator.bit_generator.state = state["generator"]
+        self.stretches[:], self.positions[:] = state["stretches"], state["positions"]

@@ -1,0 +1,62 @@
+"""A trained policy, ready to act."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ddpg.config import Config, ConfigSource, load_config
+from ddpg.envs.codec import BadValueError, Codec
+from ddpg.errors import InputError
+from ddpg.experiment.saved import SavedTeam, open_saved
+from ddpg.files import PathLike
+from ddpg.learning.view import View, joint_action
+from ddpg.team import SOLO, Role
+
+
+class Actors:
+    """A saved team's actors in these roles, on joint vectors."""
+
+    def __init__(self, saved: SavedTeam, roles: Sequence[Role]) -> None:
+        self.players = [(View(role, torch.device("cpu")), saved.actors[role.name].build()) for role in roles]
+
+    @torch.no_grad()
+    def act(self, observation: np.ndarray) -> np.ndarray:
+        return joint_action(self.players, torch.from_numpy(observation)).clamp(-1, 1).numpy()
+
+
+class TrainedPolicy:
+    """Takes an observation and gives an action in the environment's units; a team's are dicts by agent."""
+
+    def __init__(self, saved: SavedTeam) -> None:
+        description = saved.description
+        self._codec = Codec({agent: note.spaces() for agent, note in description.agents.items()}, description.solo)
+        self._actors = Actors(saved, saved.roles(self._codec.team))
+
+    def __call__(self, observation: Any) -> Any:
+        team = self._codec.team
+        if not team.solo and not (isinstance(observation, Mapping) and set(observation) <= set(team.agents)):
+            raise InputError(f"this policy takes a dict of observations for some of {', '.join(team.agents)}")
+        joint = np.zeros((1, team.observation_size), np.float32)
+        try:
+            self._codec.read_observation(observation, None, joint[0])
+        except BadValueError as error:
+            raise InputError(str(error)) from None
+        return self._codec.env_action(self._actors.act(joint)[0], (SOLO,) if team.solo else tuple(observation))
+
+    def reset(self) -> None:
+        """Call it when an episode begins: it clears whatever the policy remembers."""
+
+
+def load(path: PathLike, *, config: ConfigSource = None) -> TrainedPolicy:
+    """The policy in a weights file, or a run's best. A file of your own network needs its `config`."""
+    saved = open_saved(path)
+    saved.critics.clear()
+    saved.check_trust(trusted_config(saved, config))
+    return TrainedPolicy(saved)
+
+
+def trusted_config(saved: SavedTeam, config: ConfigSource) -> Config | None:
+    """The config that the user named, directly or by naming its run."""
+    return saved.run_config() if config is None else load_config(config)

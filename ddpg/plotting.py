@@ -1,0 +1,124 @@
+"""Learning curves as files. Nothing here needs a display."""
+
+import io
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from ddpg.errors import InputError
+from ddpg.experiment.folder import FIGURE
+from ddpg.experiment.scores import Scores, read_scores
+from ddpg.files import PathLike, as_path, write_output
+
+FORMATS = ("png", "svg", "pdf")
+FINAL_EPISODES = 100
+STYLE = {
+    "text.parse_math": False,  # a $ in a name is a $
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+}
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    episodes: int
+    final_mean: float
+
+
+@dataclass(frozen=True)
+class PlotResult:
+    figure: Path
+    series: list[Series]
+
+
+def plot(paths: Sequence[PathLike] = (), out: PathLike | None = None) -> PlotResult:
+    """Draw runs and score files; by default the newest run, into its scores.png."""
+    curves = [read_scores(path) for path in paths] or [read_scores(None)]
+    if out is None:
+        only = curves[0].path
+        out = FIGURE if len(curves) > 1 else only / FIGURE if only.is_dir() else only.with_suffix(".png")
+    names = distinct_names([curve.path for curve in curves])
+    figure = write_output(out, draw_scores(curves, names, figure_format(out)))
+    series = [
+        Series(name, len(curve.values), float(curve.values[-FINAL_EPISODES:].mean()))
+        for name, curve in zip(names, curves, strict=True)
+    ]
+    return PlotResult(figure, series)
+
+
+def figure_format(path: PathLike) -> str:
+    suffix = as_path(path).suffix.lower().lstrip(".")
+    if suffix not in FORMATS:
+        raise InputError(f"{path}: a figure's name should end in .png, .svg or .pdf")
+    return suffix
+
+
+def distinct_names(paths: Sequence[Path]) -> list[str]:
+    """Each path's name, with as many of its folders as it takes to tell it from the others."""
+    parts = [path.resolve().parts for path in paths]
+    names = []
+    for own in parts:
+        others = [other for other in parts if other != own]
+        length = next(n for n in range(1, len(own) + 1) if all(other[-n:] != own[-n:] for other in others))
+        names.append("/".join(own[-length:]).encode(errors="replace").decode())
+    return names
+
+
+def moving_average(values: np.ndarray, window: int) -> np.ndarray:
+    """The mean of each value and the `window - 1` before it, or as many as there are."""
+    sums = np.concatenate([[0.0], np.cumsum(values)])
+    stop = np.arange(1, len(values) + 1)
+    start = np.maximum(stop - window, 0)
+    return (sums[stop] - sums[start]) / (stop - start)
+
+
+def draw_scores(curves: Sequence[Scores], names: Sequence[str], image_format: str = "png") -> bytes:
+    window = int(np.clip(min(len(curve.values) for curve in curves) // 10, 3, FINAL_EPISODES))
+    with rc_context(STYLE):
+        figure = Figure(figsize=(8, 4.5), dpi=110, layout="constrained")
+        axes = figure.subplots()
+        labelled = []
+        for number, (curve, name) in enumerate(zip(curves, names, strict=True)):
+            style = {"color": f"C{number}", "linestyle": ["-", "--", "-."][number // 10 % 3]}
+            episodes = np.arange(1, len(curve.values) + 1)
+            marker = "." if len(episodes) < 30 else None
+            axes.plot(episodes, curve.values, color=style["color"], alpha=0.25, linewidth=0.8, marker=marker)
+            labelled.append((_average_line(axes, curve.values, window, linewidth=2, **style), name))
+            for offset, (agent, values) in enumerate(curve.by_agent.items() if len(curves) == 1 else (), start=1):
+                line = _average_line(axes, values, window, color=f"C{offset}", linewidth=1, linestyle=":")
+                labelled.append((line, agent))
+        axes.set(xlabel="episode", ylabel="score")
+        axes.set_title(f"Score per episode, and its mean over the last {window}", loc="left")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        lines, labels = zip(*labelled, strict=True)
+        columns = max(1, min(4, 80 // (max(map(len, labels)) + 8)))
+        figure.set_figheight(4.3 + 0.22 * -(-len(labels) // columns))
+        figure.legend(lines, labels, loc="outside lower center", ncols=columns)
+        return render(figure, image_format)
+
+
+def render(figure: Figure, image_format: str) -> bytes:
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(buffer, format=image_format)
+    return buffer.getvalue()
+
+
+def _average_line(axes: Axes, values: np.ndarray, window: int, **style: Any) -> Line2D:
+    return axes.plot(np.arange(1, len(values) + 1), moving_average(values, window), **style)[0]

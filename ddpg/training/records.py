@@ -1,0 +1,39 @@
+"""What a run tells its caller."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Progress:
+    directory: Path
+    steps: int
+    episodes: int
+    updates: int
+    score: float | None  # of the newest episode
+    recent_score: float | None  # the mean of the newest ten
+    evaluation_return: float | None  # of the newest evaluation
+    best_return: float | None
+    train_seconds: float
+    steps_per_second: float
+    fraction_done: float  # of the nearest limit
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    directory: Path
+    steps: int
+    episodes: int
+    updates: int
+    train_seconds: float
+    steps_per_second: float
+    backend: str
+    best_actor: Path
+    best_critic: Path
+    last_actor: Path
+    last_critic: Path
+    best_return: float | None
+
+
+Callback = Callable[[Progress], bool | None]

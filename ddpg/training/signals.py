@@ -1,0 +1,34 @@
+"""Turning SIGINT and SIGTERM into a request to stop between steps."""
+
+import signal
+import threading
+import time
+from types import FrameType
+from typing import Any
+
+from ddpg.errors import Interrupted
+
+
+class StopRequest:
+    """While it is entered, the first signal only sets `signal_number`; a second Ctrl-C stops at once."""
+
+    def __init__(self) -> None:
+        self.signal_number, self._time = 0, 0.0
+        self._previous: dict[int, Any] = {}
+
+    def __enter__(self) -> "StopRequest":
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._previous[number] = signal.signal(number, self._handle)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+    def _handle(self, number: int, _: FrameType | None) -> None:
+        # Wrappers such as make and timeout pass one Ctrl-C on twice within moments.
+        if number == self.signal_number == signal.SIGINT and time.monotonic() - self._time > 0.5:
+            raise Interrupted(number)
+        if not self.signal_number:
+            self.signal_number, self._time = number, time.monotonic()
