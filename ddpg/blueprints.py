@@ -121,7 +121,7 @@ def _build_own(blueprint: Blueprint) -> nn.Module:
     where = f"{setting}: {blueprint.own_class}"
     if not (isinstance(own_class, type) and issubclass(own_class, nn.Module)):
         raise InputError(f"{where} is not a subclass of torch.nn.Module")
-    offered = {
+    offered: dict[str, Any] = {
         "hidden": blueprint.hidden,
         "activation": blueprint.activation,
         "normalize_observations": False,

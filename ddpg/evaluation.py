@@ -95,7 +95,8 @@ def evaluate(
         returns,
         float(np.mean(returns)),
         float(np.std(returns)),
-        *(audit.means() if audit else (None, None)),
+        mean_q=audit.mean_q if audit else None,
+        mean_discounted_return=audit.mean_discounted_return if audit else None,
         agent_returns=None if team.solo else dict(zip(team.agents, by_agent, strict=True)),
         policies=None if team.solo else mapping_of(roles),
     )
@@ -145,8 +146,13 @@ class CriticAudit:
         self.estimates.append(self._values(episode.observation, episode.action)[present])
         self.returns.append(returns[present])
 
-    def means(self) -> tuple[float, float]:
-        return float(np.concatenate(self.estimates).mean()), float(np.concatenate(self.returns).mean())
+    @property
+    def mean_q(self) -> float:
+        return float(np.concatenate(self.estimates).mean())
+
+    @property
+    def mean_discounted_return(self) -> float:
+        return float(np.concatenate(self.returns).mean())
 
     @torch.no_grad()
     def _values(self, observation: np.ndarray, action: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from ddpg.files import PathLike, as_path, write_output
 
 FORMATS = ("png", "svg", "pdf")
 FINAL_EPISODES = 100
-STYLE = {
+STYLE: Any = {
     "text.parse_math": False,  # a $ in a name is a $
     "text.usetex": False,
     "svg.fonttype": "none",

@@ -5,7 +5,7 @@ import importlib.util
 import pkgutil
 import re
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
@@ -79,7 +79,7 @@ def portable(spec: EnvSpec) -> EnvSpec:
     """A copy of `spec` that does not rely on the main script, which workers do not import."""
     spec = copy.deepcopy(spec)
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-        spec.entry_point = load_env_creator(spec.entry_point)
+        spec.entry_point = cast(Any, load_env_creator(spec.entry_point))
     return spec
 
 

@@ -73,7 +73,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
             raise InputError(f"seed should be a number, or a list of {self.num_envs}")
         options = dict(options or {})
         mask = options.pop("reset_mask", None)
-        chosen = range(self.num_envs) if mask is None or not self._latest else np.flatnonzero(mask)
+        chosen = range(self.num_envs) if mask is None or not self._latest else np.flatnonzero(mask).tolist()
         for index in chosen:
             self.hosts[index].send("reset", seed[index], options or None)
         outcomes = {index: self.hosts[index].receive() for index in chosen}
@@ -151,7 +151,8 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         if not self.layout.solo:
             zeros = next(iterate(batch_space(space, 1), create_empty_array(space, 1)))
             each = [{**zeros, **observation} for observation in each]
-        return concatenate(space, each, create_empty_array(space, self.num_envs))
+        batch: Any = create_empty_array(space, self.num_envs)
+        return concatenate(space, each, batch)
 
 
 def make_vec(

@@ -31,7 +31,7 @@ class Trainable:
         self.target.normalizer = self.local.normalizer
 
         names = [name for name, parameter in self.local.named_parameters() if parameter.requires_grad]
-        normalizer = self.local.normalizer
+        normalizer: Any = self.local.normalizer
         self._homes: list[tuple[nn.Module, str, Tensor]] = []
         self.weights = self._flatten(self.local, names)
         self.target_weights = self._flatten(self.target, names)

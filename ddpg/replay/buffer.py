@@ -48,7 +48,7 @@ class Replay:
         rows, agents = self.lane_size * lanes, len(team.agents)
         self.row_bytes = 4 * (team.observation_size + team.action_size + 1) + 5 * agents
         require_memory(rows * self.row_bytes, f"replay.size of {size:,}")
-        self.store = (
+        self.store: kernels.Store = (
             np.zeros((rows, team.observation_size), np.float32),
             np.zeros((rows, team.action_size), np.float32),
             np.zeros((rows, agents), np.float32),

@@ -42,7 +42,7 @@ def random_below(generator: ndarray, limit: int) -> int:
 
 
 @helper
-def _open_row(store: Store, written: ndarray, lane: int, observations: ndarray, age: int) -> int:
+def _open_row(store: Store, written: ndarray, lane: int, observations: ndarray, age: np.int64) -> int:
     """Write an observation over the lane's oldest row; returns the number of steps that this drops."""
     stored_observation, _, _, stored_status, stored_age = store
     lane_size = len(stored_age) // len(written)

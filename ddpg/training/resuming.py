@@ -37,7 +37,7 @@ def resumed_config(
     """The run's config with the changes asked for: by `source`, by `overrides`, or by editing its file."""
     before = load_config(folder / CONFIG if saved is None else saved)
     if isinstance(source, Mapping):
-        source, overrides = None, [*as_overrides(source), *overrides]
+        overrides, source = [*as_overrides(source), *overrides], None
     if source is None:
         source = folder / CONFIG
         try:

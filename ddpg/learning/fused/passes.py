@@ -72,7 +72,7 @@ def _tanh_backward(values: ndarray, deltas: ndarray, first: int, rows: int, colu
 
 @helper
 def _norm_forward(
-    values: ndarray, norm: int, target: int, rows: int, columns: int, slope: float, epsilon: float
+    values: ndarray, norm: int, target: int, rows: int, columns: int, slope: np.float32, epsilon: float
 ) -> None:
     """Normalise rows `norm:` in place, keep 1 / deviation in the row after, and activate into `target:`."""
     stride = values.shape[1]
@@ -186,7 +186,7 @@ def adam(
     gradient: ndarray,
     moments: ndarray,
     steps: int,
-    settings: tuple[float, float, float, float, float, float],
+    settings: tuple[float, ...],
     tau: float,
 ) -> None:
     """Clip the gradient, take Adam's step number `steps`, and move the target by `tau`, in one pass."""

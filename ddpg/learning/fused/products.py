@@ -13,7 +13,7 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numpy import ndarray
+from numpy import float32, ndarray
 
 from ddpg.compiling import helper
 from ddpg.learning.fused.simd import (
@@ -150,7 +150,7 @@ def layer_forward(
     source: int,
     target: int,
     columns: int,
-    slope: float,
+    slope: float32,
 ) -> None:
     """`values[target:] = leaky_relu(W @ values[source:] + bias)`; W starts at `parameters[weight]`."""
     stride, bias = values.shape[1], weight + inputs * outputs
@@ -179,7 +179,7 @@ def layer_backward(
     first: int,
     stop: int,
     columns: int,
-    slope: float,
+    slope: float32,
 ) -> None:
     """The deltas of inputs `first` to `stop`: `W.T @ deltas[target:]`, times the leaky ReLU's slope."""
     stride = values.shape[1]

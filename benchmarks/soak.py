@@ -1,0 +1,79 @@
+"""Kill one run again and again at random moments, and check that it ends as an unbroken run does.
+
+The killed run saves several times a second, and half of the kills wait until a file is being written.
+"""
+
+import argparse
+import csv
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ddpg.files import PARTIAL_SUFFIX
+
+SETTINGS = ["agent.algorithm=td3", "noise.kind=ou", "replay.size=5000", "evaluation.episodes=1", "checkpoint.keep=5"]
+EAGER_SAVER = """
+import sys, ddpg.cli, ddpg.training.run
+ddpg.training.run.SAVE_EVERY_SECONDS = 0.05
+sys.exit(ddpg.cli.main())
+"""
+STEPS_PER_KILL = 1200
+
+
+def is_saving(folder: Path) -> bool:
+    return any(name.endswith(PARTIAL_SUFFIX) for _, _, names in os.walk(folder) for name in names)
+
+
+def kill_once(arguments: list[str], folder: Path, generator: random.Random) -> bool:
+    """Returns whether the kill came in the middle of writing a file."""
+    config = folder / "config.yaml"
+    before = config.stat().st_mtime_ns if config.exists() else None
+    process = subprocess.Popen([sys.executable, "-c", EAGER_SAVER, "train", *arguments], stderr=subprocess.DEVNULL)
+    while process.poll() is None and not (config.exists() and config.stat().st_mtime_ns != before):
+        time.sleep(0.002)
+    time.sleep(generator.uniform(0, 0.3))
+    if generator.random() < 0.5:
+        while process.poll() is None and not is_saving(folder):
+            pass
+    if process.poll() is not None:
+        raise SystemExit(f"the run ended by itself with status {process.returncode}")
+    process.kill()
+    process.wait()
+    return is_saving(folder)
+
+
+def contents(folder: Path) -> dict[str, Any]:
+    found: dict[str, Any] = {file.name: file.read_bytes() for file in folder.glob("*.pkl")}
+    for file in folder.glob("*.pth"):
+        found[file.name] = {name: tensor.tolist() for name, tensor in torch.load(file, weights_only=True).items()}
+    rows = csv.DictReader((folder / "metrics.csv").read_text().splitlines())
+    return found | {"metrics.csv": [row | {"seconds": ""} for row in rows]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    kills, generator = parser.parse_args().kills, random.Random(0)
+    start = ["--config", "pendulum", "--set", *SETTINGS, f"training.steps={STEPS_PER_KILL * kills}"]
+    with tempfile.TemporaryDirectory() as name:
+        broken, unbroken = Path(name, "broken"), Path(name, "unbroken")
+        resume = ["--resume", str(broken)]
+        turns = [[*start, "--out", str(broken)], *[resume] * (kills - 1)]
+        in_saves = sum(kill_once(arguments, broken, generator) for arguments in turns)
+        for arguments in (resume, [*start, "--out", str(unbroken)]):
+            subprocess.run([sys.executable, "-m", "ddpg", "train", *arguments], check=True)
+        ours, theirs = contents(broken), contents(unbroken)
+    if differing := [name for name in ours | theirs if ours.get(name) != theirs.get(name)]:
+        raise SystemExit(f"these files differ: {differing}")
+    print(f"{kills} kills, {in_saves} of them inside the writing of a file: all {len(ours)} files are identical")
+
+
+if __name__ == "__main__":
+    main()
