@@ -5,26 +5,39 @@ The killed run saves several times a second, and half of the kills wait until a 
 
 import argparse
 import csv
+import multiprocessing
 import os
 import random
-import subprocess
 import sys
 import tempfile
 import time
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from ddpg import cli
 from ddpg.files import PARTIAL_SUFFIX
+from ddpg.training import run
 
 SETTINGS = ["agent.algorithm=td3", "noise.kind=ou", "replay.size=5000", "evaluation.episodes=1", "checkpoint.keep=5"]
-EAGER_SAVER = """
-import sys, ddpg.cli, ddpg.training.run
-ddpg.training.run.SAVE_EVERY_SECONDS = 0.05
-sys.exit(ddpg.cli.main())
-"""
-STEPS_PER_KILL = 1200
+STEPS_PER_KILL = 700
+
+
+def train(arguments: list[str], eager: bool) -> None:
+    if eager:
+        run.SAVE_EVERY_SECONDS = 0.05
+    sys.exit(cli.main(["train", *arguments]))
+
+
+def start_process(arguments: list[str], eager: bool = True) -> BaseProcess:
+    """Where there is a fork server, each process is spared the seconds that the imports take."""
+    context: Any = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
+    context.set_forkserver_preload(["ddpg.training"])
+    process: BaseProcess = context.Process(target=train, args=(arguments, eager))
+    process.start()
+    return process
 
 
 def is_saving(folder: Path) -> bool:
@@ -35,17 +48,17 @@ def kill_once(arguments: list[str], folder: Path, generator: random.Random) -> b
     """Returns whether the kill came in the middle of writing a file."""
     config = folder / "config.yaml"
     before = config.stat().st_mtime_ns if config.exists() else None
-    process = subprocess.Popen([sys.executable, "-c", EAGER_SAVER, "train", *arguments], stderr=subprocess.DEVNULL)
-    while process.poll() is None and not (config.exists() and config.stat().st_mtime_ns != before):
+    process = start_process(arguments)
+    while process.is_alive() and not (config.exists() and config.stat().st_mtime_ns != before):
         time.sleep(0.002)
     time.sleep(generator.uniform(0, 0.3))
     if generator.random() < 0.5:
-        while process.poll() is None and not is_saving(folder):
+        while process.is_alive() and not is_saving(folder):
             pass
-    if process.poll() is not None:
-        raise SystemExit(f"the run ended by itself with status {process.returncode}")
+    if not process.is_alive():
+        raise SystemExit(f"the run ended by itself with status {process.exitcode}")
     process.kill()
-    process.wait()
+    process.join()
     return is_saving(folder)
 
 
@@ -68,7 +81,7 @@ def main() -> None:
         turns = [[*start, "--out", str(broken)], *[resume] * (kills - 1)]
         in_saves = sum(kill_once(arguments, broken, generator) for arguments in turns)
         for arguments in (resume, [*start, "--out", str(unbroken)]):
-            subprocess.run([sys.executable, "-m", "ddpg", "train", *arguments], check=True)
+            start_process(arguments, eager=False).join()
         ours, theirs = contents(broken), contents(unbroken)
     if differing := [name for name in ours | theirs if ours.get(name) != theirs.get(name)]:
         raise SystemExit(f"these files differ: {differing}")

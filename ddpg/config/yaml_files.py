@@ -106,7 +106,7 @@ def parse(text: str, name: str) -> Document:
     """Read YAML text; `name` opens each message."""
     text = re.sub(r"\r\n?", "\n", text).rstrip("\x1a")
     # Text pasted from a web page is indented and spaced with no-break spaces.
-    text = re.sub(r"(?m)^[ \xa0]+|(?<=:)\xa0+", lambda spaces: " " * len(spaces[0]), text)
+    text = re.sub(r"(?m)^[ \xa0]*([\w .-]+:[ \xa0]+)?", lambda start: start[0].replace("\xa0", " "), text)
     try:
         try:
             return _Builder(text, name).document()

@@ -1,12 +1,15 @@
 """One environment of either kind behind the same few calls, in this process or in a worker."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gymnasium
 
-from ddpg.errors import InputError
+from ddpg.errors import InputError, summarize
 from ddpg.team import SOLO
+
+log = logging.getLogger("ddpg")
 
 Factory = Callable[[], Any]
 
@@ -45,7 +48,8 @@ class Host:
                 "or a PettingZoo parallel environment"
             )
         self.max_episode_steps = max_episode_steps
-        self.with_state = False
+        self.with_state = self._warned = False
+        self._last_state: Any = None
         self.steps = 0
 
     def layout(self) -> Layout:
@@ -108,7 +112,21 @@ class Host:
             self.env.close()
 
     def _state(self) -> Any:
-        return self.env.state() if self.with_state else None
+        if self.with_state:
+            try:
+                self._last_state = self.env.state()
+            except Exception as error:
+                if len(self.env.agents) == len(self.env.possible_agents):
+                    raise
+                # Multiwalker's fails once a walker has fallen. At an episode's true end, nothing needs it.
+                if self.env.agents and not self._warned:
+                    self._warned = True
+                    log.warning(
+                        "state() fails once an agent has left (%s), so from there the central critic sees the last "
+                        "state that worked. multi_agent.critic: independent does without it.",
+                        summarize(error),
+                    )
+        return self._last_state
 
 
 def _forget_past_episodes(env: Any) -> None:

@@ -5,6 +5,7 @@ import importlib.util
 import pkgutil
 import re
 import warnings
+from types import ModuleType
 from typing import Any, cast
 
 import gymnasium
@@ -63,16 +64,19 @@ def _team_spec(name: str) -> EnvSpec:
     if name.startswith("pettingzoo.mpe."):
         raise InputError(f"environment {name} has moved; use {name.replace('pettingzoo.mpe', 'mpe2')}")
     package_name, _, leaf = name.rpartition(".")
-    if package_name and _VERSION.search(leaf):
+    module = None
+    if package_name:
         package = import_module(package_name, f"environment {name}")
-        if hasattr(package, "__path__") and not _is_importable(name):
+        module = vars(package).get(leaf)  # MaMuJoCo's is only an attribute of its package
+        if module is None and hasattr(package, "__path__") and not _is_importable(name):
             siblings = [f"{package_name}.{found.name}" for found in pkgutil.iter_modules(package.__path__)]
             raise InputError(f"environment {name} does not exist{suggestion(name, siblings)}")
-    if not hasattr(import_module(name, f"environment {name}"), "parallel_env"):
+    module = module if isinstance(module, ModuleType) else import_module(name, f"environment {name}")
+    if not hasattr(module, "parallel_env"):
         raise InputError(
             f"environment {name} is a module without parallel_env(); name a Gymnasium task in it as {name}:Id-v0"
         )
-    return EnvSpec(id=name, entry_point=name + TEAM_ENTRY_POINT)
+    return EnvSpec(id=name, entry_point=module.__name__ + TEAM_ENTRY_POINT)
 
 
 def portable(spec: EnvSpec) -> EnvSpec:

@@ -7,6 +7,7 @@ needs neither fork nor a `__main__` guard in the user's script, and it works ins
 import contextlib
 import os
 import pickle
+import select
 import signal
 import subprocess
 import sys
@@ -31,6 +32,7 @@ from ddpg.envs.workers import serve
 serve(requests, replies, {parent})
 """
 _SECONDS_TO_CLOSE = 3
+_SECONDS_AWAKE = 0.001
 
 
 class WorkerError(RunError):
@@ -113,12 +115,16 @@ def serve(request_descriptor: int, reply_descriptor: int, parent: int) -> None:
     """A worker's life: answer requests until the parent closes the pipe or dies."""
     for number in (signal.SIGINT, signal.SIGTERM):  # schedulers signal every process of a job
         signal.signal(number, lambda *_: None)
+    with contextlib.suppress(AttributeError, OSError):
+        # On Linux, a worker that wakes would push the parent off its core before it has woken the others.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     threading.Thread(target=_exit_with_parent, args=(parent, os.getppid()), daemon=True).start()
     requests, replies = os.fdopen(request_descriptor, "rb"), os.fdopen(reply_descriptor, "wb", buffering=0)
     host = None
     with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
         recipe = pickle.load(requests)
         while True:
+            _stay_awake(request_descriptor)
             method, args = pickle.load(requests)
             try:
                 host = host or Host(*pickle.loads(recipe))
@@ -132,6 +138,13 @@ def serve(request_descriptor: int, reply_descriptor: int, parent: int) -> None:
                 unsent = unsent[replies.write(unsent) :]
     if host:
         host.close()
+
+
+def _stay_awake(descriptor: int) -> None:
+    """Poll for a moment before blocking: waking a core that went idle can take longer than a step."""
+    until = time.perf_counter() + _SECONDS_AWAKE
+    while os.name == "posix" and time.perf_counter() < until and not select.select([descriptor], [], [], 0)[0]:
+        os.sched_yield()
 
 
 def _dumps(reply: Any) -> bytes:

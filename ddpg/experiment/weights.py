@@ -166,7 +166,7 @@ def _load(path: PathLike) -> Any:
                     raise zipfile.BadZipFile("a checksum does not match")
         return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
     except Exception as error:
-        if "Unsupported global" in str(error):
+        if "GLOBAL" in str(error):
             raise InputError(
                 f"{path}: refused, because it holds Python objects, whose loading could run code; "
                 "save the network's state_dict() instead"

@@ -88,7 +88,7 @@ def disagreement(roles: Sequence[Role], config: Config) -> str | None:
         differing = [name for name in expected if not _close(expected[name], actual[name])]
         if not differing:
             return None
-    return f"the fused learner's {differing[0]} differs from the torch learner's; was that one edited?"
+    return f"the fused learner's {differing[0]} differs from the torch learner's, as it will after an edit"
 
 
 def random_batch(team: Team, size: int, generator: np.random.Generator) -> Batch[np.ndarray]:
@@ -106,7 +106,7 @@ def random_batch(team: Team, size: int, generator: np.random.Generator) -> Batch
 def _trial(roles: Sequence[Role], config: Config, seed: int, fused: bool) -> dict[str, np.ndarray]:
     generator = np.random.default_rng(seed)
     policies = build_policies(roles, config, torch.device("cpu"), seed)
-    parts = {f"{name} ({p.role.name})": part for p in policies for name, part in p.parts.items()}
+    parts = {f"{name} ({p.role.name})": part for p in policies for name, part in reversed(p.parts.items())}
     for part in parts.values():
         for weights in (part.weights, part.target_weights):
             weights += torch.from_numpy(generator.normal(0, 0.05, len(weights)))

@@ -14,7 +14,7 @@ model:
 noise:
   sigma: 0.3
 training:
-  steps: 100_000
+  steps: 170_000
   warmup_steps: 5000
   updates_per_step: 0.5
 evaluation:

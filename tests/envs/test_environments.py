@@ -1,0 +1,180 @@
+"""What environments may look like, and how they go wrong."""
+
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import psutil
+import pytest
+from gymnasium import spaces
+
+import ddpg
+from ddpg.errors import InputError, RunError
+from ddpg.team import Status
+from ddpg.training.launch import Launch
+from tests.helpers import QUICK, assert_same_run, config_of, posix_only, spawn, task, train, wait_until
+from tests.tasks import AnySpaces, Counter, Task, box
+
+LARGEST = np.finfo(np.float32).max
+
+
+def stored(*settings, env=None):
+    with Launch(env) as launch:
+        run = launch.start(config_of(*settings), "run")
+        launch.train(run)
+    return run.agent.replay
+
+
+@pytest.mark.parametrize(
+    ("observation", "action"),
+    [
+        (spaces.Box(-1, 1, (3, 1), np.float64), spaces.Box(0.1, 0.3, (3, 1), np.float64)),
+        (spaces.Box(-1, 1, ()), spaces.Box(0.1, 0.3, ())),
+        (spaces.Dict({"z": box(2), "a": spaces.Discrete(3, start=5)}), spaces.Box(-3, 7, (2,), np.float16)),
+        (spaces.Tuple([box(2), spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)]), box(1, 1e-3)),
+        (spaces.Discrete(4), spaces.Box(np.float32([1, 0]), np.float32([1, 2]))),
+    ],
+)
+def test_any_space_trains_with_actions_in_bounds(observation, action):
+    def make():
+        return AnySpaces(observation_space=observation, action_space=action)
+
+    assert train("training.steps=150", "noise.sigma=5", env=make).updates == 50
+    assert action.contains(ddpg.load("run")(make().reset(seed=0)[0]))
+
+
+@pytest.mark.parametrize(
+    "action", [spaces.Discrete(2), box(), box(1, LARGEST), spaces.Box(0, 5, (1,), int), spaces.Dict(a=box(1, 1))]
+)
+def test_actions_that_are_not_bounded_and_continuous_are_refused(action):
+    with pytest.raises(InputError) as caught:
+        train(env=lambda: Task(action_space=action))
+    assert str(action) in str(caught.value)
+    assert not Path("run").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("Pendulum-v0", "use Pendulum-v1"),
+        ("BipedalWalker-v2", "use BipedalWalker-v3"),
+        ("HalfCheetah-v3", "use HalfCheetah-v5"),
+        ("Pendulm-v1", "did you mean Pendulum-v1"),
+        ("pendulum", "did you mean Pendulum-v1"),
+        ("nowhere:Rig-v0", "cannot import nowhere"),
+        ("a:b:c", "cannot import a"),
+        ("mpe2.simple_spread_v3", "did you mean mpe2.simple_spread_v4"),
+        ("mpe2.simple_spread_v4", "continuous_actions: true"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_wrong_id_names_the_way_out(name, message):
+    with pytest.raises(InputError, match=message):
+        train(f"env.id={name}")
+
+
+@pytest.mark.parametrize(
+    ("name", "package", "line"),
+    [
+        ("LunarLanderContinuous-v3", "Box2D", 'pip install "gymnasium[box2d]"'),
+        ("Hopper-v5", "mujoco", 'pip install "gymnasium[mujoco]"'),
+        ("mpe2.simple_spread_v4", "mpe2", "pip install pettingzoo mpe2"),
+    ],
+)
+def test_a_missing_extra_gives_its_install_line(monkeypatch, name, package, line):
+    for module in [module for module in sys.modules if module.startswith(f"gymnasium.envs.{package.lower()}")]:
+        monkeypatch.delitem(sys.modules, module)
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(InputError) as caught:
+        train(f"env.id={name}")
+    assert line in str(caught.value)
+
+
+def test_a_factory_must_make_a_new_environment_each_time():
+    env = gymnasium.make("Pendulum-v1")
+    with pytest.raises(InputError, match="same environment twice"):
+        train("evaluation.every_steps=100", env=lambda: env)
+
+
+@pytest.mark.parametrize("n_step", [1, 3])
+def test_no_transition_spans_a_reset_or_changes_with_the_environments_array(n_step):
+    lengths = iter([3, 5])
+    settings = ("env.num_envs=2", "training.steps=94", "replay.size=40", f"agent={{n_step: {n_step}, gamma: 1}}")
+    batch = stored(*settings, env=lambda: Counter(length=next(lengths))).sample(2000)
+    assert (batch.next_observation == batch.observation + batch.reward).all()
+    assert set(batch.observation.flat) == {0, 1, 2, 3, 4}
+    assert set(batch.reward.flat) == set(range(1, n_step + 1))
+    assert batch.next_observation.max() == 5
+
+
+@pytest.mark.parametrize("truncates", [False, True])
+def test_each_agent_of_a_team_is_stored_with_its_own_observation_reward_and_end(truncates):
+    kwargs = f"env.kwargs={{game: Clock, lengths: [2, 4], truncates: {truncates}}}"
+    replay = stored(
+        "env.id=tests.games", kwargs, "env.num_envs=2", "training.steps=40", "agent={n_step: 3, gamma: 0.5}"
+    )
+    batch = replay.sample(500)
+    rows = np.hstack([batch.observation, batch.present, batch.reward, batch.discount, batch.next_observation[:, 1:]])
+    end = float(truncates)
+    assert set(map(tuple, rows.tolist())) == {
+        # observations and state, present, rewards, discounts, agent 1's next observation and the next state
+        (0, 100, 0, 1, 1, 1.5, 3, 0.25 * end, 0.25, 102, -2),
+        (1, 101, -1, 1, 1, 1, 2, 0.5 * end, 0.5, 102, -2),
+        (2, 102, -2, 0, 1, 0, 3, 0, 0.25 * end, 104, -4),
+        (0, 103, -3, 0, 1, 0, 2, 0, 0.5 * end, 104, -4),
+    }
+    assert not batch.action[batch.present[:, 0] == 0, 0].any()
+
+
+def test_a_team_takes_a_time_limit():
+    replay = stored("env={id: tests.games, kwargs: {lengths: [9, 9]}, max_episode_steps: 2}", "training.steps=2")
+    assert replay.store[3][:2].tolist() == [[Status.GOING] * 2, [Status.TRUNCATED] * 2]
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("observation", "step 130: the observation is nan"),
+        ("shape", "step 130: the observation does not fit its space"),
+        ("reward", "step 130: the reward is inf"),
+        ("loss", r"step 1\d\d: (critic_loss is|the critic's weights hold)"),
+        ("exception", "step 130: the environment's step failed: ZeroDivisionError: the motor is on fire"),
+    ],
+)
+def test_a_fault_stops_the_run_by_step_and_field_and_loses_nothing(fault, message):
+    settings = (task("Faulty"), f"env.kwargs.fault={fault}", "training.steps=200")
+    with pytest.raises(RunError, match=message):
+        train(*settings)
+    assert ddpg.evaluate("run", episodes=1).mean_return == 5
+    Path("mended").touch()
+    ddpg.train(resume="run")
+    assert_same_run("run", train(*settings, out="unbroken").directory)
+
+
+def test_a_run_whose_worker_crashed_resumes():
+    settings = (task("Faulty"), "env={num_envs: 2, kwargs: {fault: exit, at: 70}}", "training.steps=200")
+    with pytest.raises(RunError, match=r"step 139 \(environment 0\).*exited with status 7"):
+        train(*settings, "env.vectorization=async")
+    Path("mended").touch()
+    ddpg.train(resume="run")
+    assert_same_run("run", train(*settings, out="unbroken").directory)
+
+
+@posix_only
+def test_workers_die_with_a_killed_parent_even_inside_a_step():
+    settings = (*QUICK, task("Faulty"), "env={num_envs: 2, vectorization: async, kwargs: {fault: hang, at: 3}}")
+    process = spawn("-m", "ddpg", "train", "--config", "pendulum", "--set", *settings)
+    wait_until(Path("hanging").exists, process)
+    workers = psutil.Process(process.pid).children(recursive=True)
+    assert len(workers) == 2
+    process.kill()
+    process.communicate(timeout=60)  # returns once the workers have closed their standard error too
+
+    def is_dead(worker):
+        try:
+            return worker.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_until(lambda: all(map(is_dead, workers)))

@@ -1,0 +1,113 @@
+"""Tiny tasks whose right answers are known."""
+
+import os
+import time
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+
+
+def box(size=1, bound=np.inf):
+    return Box(-bound, bound, (size,), np.float32)
+
+
+class Task(gymnasium.Env):
+    observation_space, action_space = box(), box(1, 1)
+    length, terminates = 5, False
+
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        reward = self.reward(action)
+        self.t += 1
+        over = self.t == self.length
+        return self.observe(), reward, over and self.terminates, over and not self.terminates, {}
+
+    def observe(self):
+        return np.ones(1, np.float32)
+
+    def reward(self, action):
+        return 1.0
+
+
+class Counter(Task):
+    """Observes its step count, always in the same array."""
+
+    array = None
+
+    def observe(self):
+        self.array = np.zeros(1, np.float32) if self.array is None else self.array
+        self.array[0] = self.t
+        return self.array
+
+
+class Lopsided(Task):
+    action_space = Box(np.float32([0, -0.785]), np.float32([5, 0.785]))
+    length, terminates = 1, True
+
+    def reward(self, action):
+        return -float(np.square((action - [1, 0.5]) / [2.5, 0.785]).sum())
+
+
+class Offset(Task):
+    length, terminates, offset = 1, True, 1e4
+
+    def observe(self):
+        return np.float32([self.offset + self.np_random.normal()])
+
+    def reward(self, action):
+        return -float((action[0] - 0.3) ** 2)
+
+
+class AnySpaces(Task):
+    def observe(self):
+        self.observation_space.seed(int(self.np_random.integers(2**31)))
+        return self.observation_space.sample()
+
+
+class Faulty(Task):
+    """Goes wrong at step `at` of its life, for as long as no file named `mended` exists."""
+
+    fault, at, lived = "exception", 130, 0
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        self.lived += 1
+        if self.lived == self.at and not Path("mended").exists():
+            if self.fault == "exception":
+                raise ZeroDivisionError("the motor is on fire")
+            if self.fault == "exit":
+                os._exit(7)
+            if self.fault == "hang":
+                Path("hanging").touch()
+                time.sleep(600)
+            observation = {"observation": np.float32([np.nan]), "shape": np.ones(2)}.get(self.fault, observation)
+            reward = {"reward": np.inf, "loss": 3e38}.get(self.fault, reward)
+        return observation, reward, *rest
+
+
+class Unrepeatable(Task):
+    """Starts alike every time, and then ignores its seed."""
+
+    def observe(self):
+        return np.float32([np.random.default_rng().normal() if self.t else 0])
+
+
+class Chatty(Task):
+    def reward(self, action):
+        print("from Python")
+        os.write(1, b"from C\n")
+        return 1.0
+
+
+for _task in (Task, Counter, Lopsided, Offset, Faulty, Unrepeatable, Chatty):
+    gymnasium.register(f"{_task.__name__}-v0", f"tests.tasks:{_task.__name__}")

@@ -1,0 +1,57 @@
+"""What every feature must keep: train, resume exactly, and evaluate from copies of the files."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import ddpg
+from tests.helpers import assert_same_run, train
+
+SHORT = "env.max_episode_steps=40"
+SPARSE = "training.updates_per_step=0.2"  # for the torch learner, which is slow
+SPREAD = "env={id: mpe2.simple_spread_v4, kwargs: {continuous_actions: true}}"
+CONFIGS = {
+    "ddpg": [SHORT],
+    "torch": [SHORT, "backend=torch", "agent.algorithm=td3", SPARSE],
+    "td3, n-step, small replay": [SHORT, "agent={algorithm: td3, n_step: 3}", "replay.size=90"],
+    "ou with decay": [SHORT, "noise={kind: ou, final_sigma: 0.01, decay_steps: 300}"],
+    "pink, fractional updates": [SHORT, "noise.kind=pink", "training.updates_per_step=0.3"],
+    "parameter noise, two environments": [SHORT, "noise.kind=parameter", "env.num_envs=2"],
+    "sparse checkpoints": [SHORT, "checkpoint={every_episodes: 3, keep: 2}"],
+    "own networks": [SHORT, SPARSE, "model={actor: 'tests.own_networks:Actor', critic: 'tests.own_networks:Critic'}"],
+    "async": [SHORT, "env={num_envs: 2, vectorization: async}"],
+    "lunar lander": ["env.id=LunarLanderContinuous-v3", "env.kwargs.enable_wind=true"],
+    "bipedal walker": ["env={id: BipedalWalker-v3, max_episode_steps: 90}"],
+    "hopper": ["env.id=Hopper-v5"],
+    "shared team": [SPREAD, "agent.algorithm=td3", "env.num_envs=2"],
+    "separate team on torch": [SPREAD, "backend=torch", "multi_agent={policies: 2, critic: independent}", SPARSE],
+    "agents that leave": ["env={id: tests.games, kwargs: {agents: 3, lengths: [2, 7, 4]}}", "multi_agent.policies=2"],
+    "mamujoco": [
+        "env={id: gymnasium_robotics.mamujoco_v1, kwargs: {scenario: Hopper, agent_conf: 3x1}, max_episode_steps: 40}"
+    ],
+    "multiwalker": ["env={id: pettingzoo.sisl.multiwalker_v10, kwargs: {terminate_on_fall: false, max_cycles: 90}}"],
+}
+
+
+@pytest.mark.parametrize("settings", CONFIGS.values(), ids=CONFIGS)
+def test_train_resume_and_evaluate(settings, caplog):
+    settings = [*settings, "evaluation.every_steps=150"]
+    whole = train(*settings, "training.steps=400", out="whole")
+
+    train(*settings, "training.steps=54", out="parts")
+    ddpg.train({"training": {"steps": 266}}, resume="parts")
+    Path("parts").rename("moved")
+    resumed = ddpg.train({"training": {"steps": 400}}, resume="moved")
+    assert_same_run("whole", "moved")
+    assert (resumed.updates, resumed.best_return) == (whole.updates, whole.best_return)
+    assert "not be bit-identical" not in caplog.text
+
+    expected = ddpg.evaluate("whole", episodes=1)
+    for file in Path("whole").rglob("best_*.pth"):
+        copy = "copies" / file.relative_to("whole")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, copy)
+    files = ["copies" / path.relative_to("whole") for path in (whole.best_actor, whole.best_critic)]
+    own_code = any("tests." in setting for setting in settings)
+    assert ddpg.evaluate(*files, episodes=1, config="whole/config.yaml" if own_code else None) == expected

@@ -1,0 +1,66 @@
+"""Tasks with known answers, and a real one."""
+
+import numpy as np
+import pytest
+
+import ddpg
+from ddpg.config import load_config
+from tests.helpers import LEARN, ROOT, metric_rows, task, train
+
+WIDE = ("evaluation.every_steps=0", "checkpoint.every_episodes=0")  # otherwise the defaults
+
+
+@pytest.mark.parametrize(
+    ("settings", "value"),
+    [
+        ("{kwargs: {terminates: false}}", 10),
+        ("{kwargs: {length: null}, max_episode_steps: 5}", 10),
+        ("{kwargs: {terminates: true}}", 3.57),
+    ],
+)
+def test_a_time_limit_is_not_a_true_end(settings, value):
+    train(task("Task"), f"env={settings}", "agent.gamma=0.9", "training.steps=4000", base=LEARN)
+    assert ddpg.evaluate("run", episodes=1).mean_q == pytest.approx(value, rel=0.1)
+
+
+def test_it_learns_within_lopsided_bounds():
+    train(task("Lopsided"), "training.steps=3000", base=WIDE)
+    assert ddpg.load("run")([1.0]) == pytest.approx([1, 0.5], abs=0.15)
+
+
+def test_large_observations_do_not_stick_the_actor_at_a_bound():
+    train(task("Offset"), "training.steps=3000", base=WIDE)
+    assert ddpg.load("run")([1e4]) == pytest.approx([0.3], abs=0.05)
+    assert float(metric_rows("run")[-1]["saturated_share"]) == 0
+
+
+def test_the_default_config_solves_pendulum_with_finite_losses():
+    result = ddpg.train(load_config(ROOT / "config.yaml"))
+    assert result.backend == "fused"
+    assert ddpg.evaluate(episodes=50).mean_return > -200
+    losses = [float(row["critic_loss"]) for row in metric_rows(result.directory) if row["critic_loss"]]
+    assert len(losses) == 48
+    assert np.isfinite(losses).all()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["multi_agent={critic: central, policies: shared}"],
+        ["multi_agent={critic: independent, policies: shared}", "agent.algorithm=td3"],
+        ["multi_agent={critic: central, policies: separate}", "env.kwargs.sizes=[[1, 2], [3, 1]]"],
+    ],
+)
+def test_each_agent_learns_from_its_own_observation_and_reward(settings):
+    train("env.id=tests.games", "training.steps=3000", *settings, base=LEARN)
+    assert min(ddpg.evaluate("run", episodes=30).agent_returns.values()) > -0.02
+
+
+@pytest.mark.parametrize("policies", ["shared", "separate"])
+@pytest.mark.parametrize("critic", ["central", "independent"])
+def test_a_competitive_pair_learns_opposite_actions(policies, critic):
+    team = f"multi_agent={{critic: {critic}, policies: {policies}}}"
+    train("env={id: tests.games, kwargs: {game: TugOfWar}}", team, "training.steps=1000", base=LEARN)
+    actions = ddpg.load("run")({"agent_0": [0.0], "agent_1": [0.0]})
+    assert actions["agent_0"] > 0.8
+    assert actions["agent_1"] < -0.8
