@@ -40,6 +40,8 @@ class Agent:
         if (low is None) != (high is None):
             raise InputError("give both low and high, or neither")
         self._config = load_config(cfg, [f"seed={random_seed}", "env.num_envs=1"])
+        if self._config.replay.hindsight or self._config.env.frame_stack > 1:
+            raise InputError("replay.hindsight and env.frame_stack need to know the environment; use ddpg.train")
         bounds = [
             as_row(name, np.full(action_size, bound) if np.size(bound) == 1 else bound, action_size)[0]
             for name, bound in (("low", -1 if low is None else low), ("high", 1 if high is None else high))
@@ -69,7 +71,7 @@ class Agent:
         """The action for one observation. With noise, it is random until the warm-up is over."""
         observation = as_row("state", state, self.state_size)
         self._policy.actor.reattach()
-        action = self._agent.explore(observation) if add_noise else self._agent.learner.act(observation)
+        action = self._agent.explore(observation) if add_noise else self._agent.player.act(observation)
         return self._scale.to_env(action[0])
 
     def step(
@@ -90,7 +92,7 @@ class Agent:
         self._agent.learn()
 
     def reset(self) -> None:
-        """Call it when an episode begins: it resets the noise."""
+        """Call it when an episode begins: it resets the noise and the memory."""
         self._agent.begin_episode(0)
 
     def _build(self) -> None:
@@ -109,7 +111,9 @@ class Agent:
         if config != self._config:
             old, self._config = self._agent, config
             self._build()
-            self._agent.replay, self._agent.steps, self._agent.updates = old.replay, old.steps, old.updates
+            self._agent.replay.put_rows(old.replay.rows_since(np.zeros(1, np.int64)))
+            self._agent.replay.load_state_dict(old.replay.state_dict())
+            self._agent.steps, self._agent.updates = old.steps, old.updates
         for part in self._policy.parts.values():
             part.reattach()
         saved.load_into(self._agent.policies)

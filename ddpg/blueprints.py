@@ -8,13 +8,15 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from ddpg.config.schema import Activation, Config, Count, ImportPath, PositiveCount
+from ddpg.config.schema import Activation, Config, Count, ImportPath, Memory, PositiveCount
 from ddpg.errors import InputError, summarize
 from ddpg.imports import import_object
-from ddpg.networks import Actor, Critic, make_normalizer
-from ddpg.team import Role
+from ddpg.networks import Actor, Critic
+from ddpg.perception import Perception
+from ddpg.team import Image, Role
 
 Kind = Literal["actor", "critic"]
+MEMORY_WITHOUT_LAYERS = 64  # a memory is otherwise as wide as the first hidden layer
 KINDS: tuple[Kind, Kind] = ("actor", "critic")
 
 
@@ -29,6 +31,9 @@ class Blueprint(BaseModel):
     action_layer: Count = 0
     critics: PositiveCount = 1
     outputs: PositiveCount = 1
+    memory: Memory = "none"
+    frames: PositiveCount = 1
+    images: tuple[Image, ...] = ()
     own_class: ImportPath | None = None
 
     @classmethod
@@ -40,6 +45,9 @@ class Blueprint(BaseModel):
             "state_size": state_size,
             "action_size": action_size,
             "normalize_observations": config.agent.normalize_observations,
+            "memory": model.memory,
+            "frames": role.team.frames,
+            "images": role.team.images,
         }
         if kind == "actor":
             return cls(**shared, hidden=model.actor_hidden, activation=model.activation, own_class=model.actor)
@@ -60,6 +68,7 @@ class Blueprint(BaseModel):
             "agent.normalize_observations": self.normalize_observations,
             f"model.{self.kind}_hidden": self.hidden,
             f"model.{self.kind}": self.own_class,
+            "model.memory": self.memory,
         }
         if self.kind == "actor":
             return shared | {"model.activation": self.activation}
@@ -73,10 +82,17 @@ class Blueprint(BaseModel):
     def build(self) -> nn.Module:
         if self.own_class:
             return OwnActor(self) if self.kind == "actor" else OwnCritic(self)
-        shape = self.model_dump(exclude={"kind", "own_class"})
-        if self.kind == "critic":
-            return Critic(**shape)
-        return Actor(**_accepted(Actor, shape))
+        perception = Perception(
+            self.state_size,
+            self.normalize_observations,
+            self.images,
+            self.frames if self.images else 1,
+            self.memory,
+            self.hidden[0] if self.hidden else MEMORY_WITHOUT_LAYERS,
+            self.action_size,
+        )
+        network = Actor if self.kind == "actor" else Critic
+        return network(**_accepted(network, dict(self)), perception=perception)
 
 
 class OwnActor(nn.Module):
@@ -84,14 +100,14 @@ class OwnActor(nn.Module):
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        self.normalizer = make_normalizer(blueprint.state_size, blueprint.normalize_observations)
+        self.perception = Perception(blueprint.state_size, blueprint.normalize_observations)
         self.network = _build_own(blueprint)
 
     def preactivation(self, observation: Tensor) -> Tensor:
         return self(observation).clamp(-1 + 1e-6, 1 - 1e-6).atanh()
 
     def forward(self, observation: Tensor) -> Tensor:
-        return self.network(self.normalizer(observation))
+        return self.network(self.perception(observation))
 
 
 class OwnCritic(nn.Module):
@@ -99,11 +115,11 @@ class OwnCritic(nn.Module):
 
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
-        self.normalizer = make_normalizer(blueprint.state_size, blueprint.normalize_observations)
+        self.perception = Perception(blueprint.state_size, blueprint.normalize_observations)
         self.heads = nn.ModuleList(_build_own(blueprint) for _ in range(blueprint.critics * blueprint.outputs))
 
     def forward(self, observation: Tensor, action: Tensor) -> Tensor:
-        observation = self.normalizer(observation)
+        observation = self.perception(observation)
         return torch.cat([head(observation, action).reshape(-1, 1) for head in self.heads], dim=-1)
 
 

@@ -1,30 +1,30 @@
 """Playing without noise, and holding the critic to what followed."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
-import torch
 
+from ddpg.audit import CriticAudit
 from ddpg.config import Config, ConfigSource
 from ddpg.config.schema import EnvConfig
 from ddpg.envs.host import Factory
-from ddpg.envs.making import is_known_module, module_named_by
-from ddpg.envs.sampler import Sampler
+from ddpg.envs.making import OWN_WRAPPERS, is_known_module, module_named_by
+from ddpg.envs.sampler import Rollout, Sampler
 from ddpg.envs.vector import open_envs
 from ddpg.errors import InputError
 from ddpg.experiment.saved import SavedTeam, open_saved
 from ddpg.experiment.weights import one_copy
 from ddpg.files import PathLike
+from ddpg.learning.acting import Player
 from ddpg.playing import Actors, trusted_config
-from ddpg.team import Role, Status, Step, mapping_of
+from ddpg.team import Step, mapping_of
 
 log = logging.getLogger("ddpg")
 
 STEPS_WITHOUT_LIMIT = 10_000  # where an episode is cut if the environment states no time limit
-Act = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,19 @@ class EvaluationResult:
     std_return: float
     mean_q: float | None = None
     mean_discounted_return: float | None = None
+    success_rate: float | None = None
     agent_returns: dict[str, float] | None = None  # a team's mean return by agent
     policies: dict[str, str] | None = None  # a team's policy by agent
 
 
-def play(sampler: Sampler, act: Act, episode: int) -> Iterator[Step]:
+def play(sampler: Sampler, player: Player, episode: int) -> Iterator[Step]:
     """The steps of one episode in the sampler's only environment; its rollout has the returns."""
     sampler.begin(0, episode)
+    player.reset(0)
     for _ in range(sampler.envs.layout.max_episode_steps or STEPS_WITHOUT_LIMIT):
-        yield (step := sampler.step(act(sampler.observation)))
+        step = sampler.step(player.act(sampler.observation))
+        player.took(step.action)
+        yield step
         if step.done[0]:
             return
     if not episode:
@@ -51,6 +55,11 @@ def play(sampler: Sampler, act: Act, episode: int) -> Iterator[Step]:
             "An evaluation episode was cut after %s steps; set env.max_episode_steps to choose the limit.",
             f"{STEPS_WITHOUT_LIMIT:,}",
         )
+
+
+def success_rate(rollouts: Sequence[Rollout]) -> float | None:
+    said = [rollout.success for rollout in rollouts]
+    return None if all(success is None for success in said) else sum(success or 0.0 for success in said) / len(said)
 
 
 def evaluate(
@@ -75,8 +84,9 @@ def evaluate(
     saved.check_trust(trusted)
     settings = _env_settings(saved, trusted, env)
     with open_envs(settings, None if isinstance(env, str) else env) as envs:
-        with_state = bool(saved.critics) and saved.description.central
-        sampler = Sampler(envs, lambda _, episode: int(seed) + episode, with_state, "evaluation step")
+        with_state = bool(saved.critics) and saved.description.sees_state
+        frames = saved.description.network.frames
+        sampler = Sampler(envs, lambda _, episode: int(seed) + episode, with_state, frames, "evaluation step")
         team, roles = sampler.team, saved.roles(sampler.team)
         saved.check_fit(roles)
         saved.warn_about_bounds(sampler.codec.spaces)
@@ -84,7 +94,7 @@ def evaluate(
         audit = CriticAudit(saved, roles, actors) if all(r.name in saved.critics for r in roles) else None
         rollouts = []
         for episode in range(episodes):
-            steps = list(play(sampler, actors.act, episode))
+            steps = list(play(sampler, actors.new_player(), episode))
             rollouts.append(sampler.rollouts[0])
             if audit:
                 audit.add(steps)
@@ -97,6 +107,7 @@ def evaluate(
         float(np.std(returns)),
         mean_q=audit.mean_q if audit else None,
         mean_discounted_return=audit.mean_discounted_return if audit else None,
+        success_rate=success_rate(rollouts),
         agent_returns=None if team.solo else dict(zip(team.agents, by_agent, strict=True)),
         policies=None if team.solo else mapping_of(roles),
     )
@@ -104,6 +115,12 @@ def evaluate(
 
 def _env_settings(saved: SavedTeam, trusted: Config | None, env: str | Factory | None) -> EnvConfig:
     known = one_copy(trusted.env) if trusted else saved.description.env
+    for wrapper in known.wrappers if known and not trusted else ():
+        if wrapper.name not in OWN_WRAPPERS:
+            raise InputError(
+                f"{saved.first.path}: was trained with the wrapper {wrapper.name}, and a weights file alone cannot "
+                "have it imported. If you trust it, name the run's config.yaml with --config"
+            )
     if isinstance(env, str):
         # Naming the environment that it was trained on keeps that one's kwargs and time limit.
         same = known and known.id and known.id.rpartition(":")[2] == env.rpartition(":")[2]
@@ -120,44 +137,3 @@ def _env_settings(saved: SavedTeam, trusted: Config | None, env: str | Factory |
             f"{module} imported. If you trust it, add: --env {known.id}"
         )
     return one_copy(known)
-
-
-class CriticAudit:
-    """The first critic's estimate at every step, beside the discounted return that followed."""
-
-    def __init__(self, saved: SavedTeam, roles: Sequence[Role], actors: Actors) -> None:
-        self.actors, self.team = actors, roles[0].team
-        self.critics = [saved.critics[role.name].build() for role in roles]
-        self.gamma = saved.critics[roles[0].name].description.gamma
-        self.estimates: list[np.ndarray] = []
-        self.returns: list[np.ndarray] = []
-
-    def add(self, steps: Sequence[Step]) -> None:
-        episode = Step(*(np.concatenate(column) for column in zip(*steps, strict=True)))
-        present = episode.status != Status.ABSENT
-        could_go_on = present & (episode.status != Status.TERMINATED)
-        next_action = self.actors.act(episode.next_observation) * could_go_on[:, self.team.action_owners]
-        # A return that a time limit cut short is completed with the critic's last estimate.
-        rest = self._values(episode.next_observation, next_action) * could_go_on
-        returns, following = np.zeros(present.shape), rest[-1]
-        for t in reversed(range(len(steps))):
-            following = np.where(episode.status[t] == Status.GOING, following, rest[t])
-            returns[t] = following = episode.reward[t] + self.gamma * following
-        self.estimates.append(self._values(episode.observation, episode.action)[present])
-        self.returns.append(returns[present])
-
-    @property
-    def mean_q(self) -> float:
-        return float(np.concatenate(self.estimates).mean())
-
-    @property
-    def mean_discounted_return(self) -> float:
-        return float(np.concatenate(self.returns).mean())
-
-    @torch.no_grad()
-    def _values(self, observation: np.ndarray, action: np.ndarray) -> np.ndarray:
-        values = np.zeros((len(action), len(self.team.agents)))
-        for (view, _), critic in zip(self.actors.players, self.critics, strict=True):
-            own = view.value(critic, torch.from_numpy(observation), torch.from_numpy(action))
-            values[:, view.role.members] = own[..., 0].numpy()
-        return values

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from ddpg.config.schema import NoiseConfig
-from ddpg.learning.policy import Learner, Policy
+from ddpg.learning.acting import Player
+from ddpg.learning.policy import Policy
 from ddpg.noise import GaussianNoise, OUNoise, PinkNoise
 
 _erf = np.vectorize(math.erf, otypes=[np.float32])
@@ -28,8 +29,8 @@ class ActionNoise:
         """Uniform over [-1, 1], and as correlated in time as the process is."""
         return _erf(self.process.sample() / (self.process.deviation * math.sqrt(2)))
 
-    def action(self, learner: Learner, observation: np.ndarray, sigma: float) -> np.ndarray:
-        action = learner.act(observation)
+    def action(self, player: Player, observation: np.ndarray, sigma: float) -> np.ndarray:
+        action = player.act(observation)
         action += sigma * self.process.sample()
         return np.minimum(np.maximum(action, -1, out=action), 1, out=action)
 
@@ -62,11 +63,11 @@ class ParameterNoise:
     def random_action(self) -> np.ndarray:
         return self.generator.uniform(-1, 1, self.shape).astype(np.float32)
 
-    def action(self, learner: Learner, observation: np.ndarray, sigma: float) -> np.ndarray:
-        clean = learner.act(observation)
+    def action(self, player: Player, observation: np.ndarray, sigma: float) -> np.ndarray:
+        clean = player.act(observation)
         if not sigma:
             return clean
-        action = np.concatenate([self._shifted(learner, observation, env) for env in range(len(observation))])
+        action = np.concatenate([self._shifted(player, observation, env) for env in range(len(observation))])
         self.squares.append(float(np.square(action - clean).mean()))
         if len(self.squares) == self.ADAPT_EVERY:
             too_far = math.sqrt(sum(self.squares) / len(self.squares)) > sigma
@@ -75,13 +76,13 @@ class ParameterNoise:
             self.squares = []
         return action
 
-    def _shifted(self, learner: Learner, observation: np.ndarray, env: int) -> np.ndarray:
+    def _shifted(self, player: Player, observation: np.ndarray, env: int) -> np.ndarray:
         originals = [weights.clone() for weights in self.weights]
         directions = torch.from_numpy(self.directions[env]).split([len(weights) for weights in originals])
         try:
             for weights, direction in zip(self.weights, directions, strict=True):
                 weights.add_(direction.to(weights.device), alpha=self.scale)
-            return learner.act(observation[env : env + 1])
+            return player.act(observation[env : env + 1])
         finally:
             for weights, original in zip(self.weights, originals, strict=True):
                 weights.copy_(original)

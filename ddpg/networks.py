@@ -1,17 +1,18 @@
 """The actor and the critic."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ddpg.errors import InputError
+from ddpg.perception import Perception
+from ddpg.team import Window
 
 LEAKY_SLOPE = 0.01
 LAYER_NORM_EPSILON = 1e-5
-VARIANCE_EPSILON = 1e-8
-OBSERVATION_CLIP = 10.0
 OUTPUT_INIT = 3e-3  # as in the DDPG paper: first actions and values lie near 0
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
@@ -19,33 +20,6 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "leaky_relu": lambda: nn.LeakyReLU(LEAKY_SLOPE),
     "tanh": nn.Tanh,
 }
-
-
-class Normalizer(nn.Module):
-    """Scales each feature by the mean and variance of all observations so far."""
-
-    mean: Tensor
-    variance: Tensor
-    count: Tensor
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(size, dtype=torch.float64))
-        self.register_buffer("variance", torch.ones(size, dtype=torch.float64))
-        self.register_buffer("count", torch.zeros(1, dtype=torch.float64))
-
-    def forward(self, observation: Tensor) -> Tensor:
-        scale = (self.variance + VARIANCE_EPSILON).rsqrt()
-        return ((observation - self.mean.float()) * scale.float()).clamp(-OBSERVATION_CLIP, OBSERVATION_CLIP)
-
-    def update(self, observations: Tensor) -> None:
-        """Take in (row, feature) more observations."""
-        if len(observations):
-            variance, mean = torch.var_mean(observations.double(), dim=0, correction=0)
-            self.count += len(observations)
-            share, shift = len(observations) / self.count, mean - self.mean
-            self.variance += share * (variance - self.variance + (1 - share) * shift.square())
-            self.mean += share * shift
 
 
 class MLP(nn.Module):
@@ -86,10 +60,6 @@ class MLP(nn.Module):
         return x
 
 
-def make_normalizer(size: int, wanted: bool) -> nn.Module:
-    return Normalizer(size) if wanted else nn.Identity()
-
-
 class Actor(nn.Module):
     """The policy: (..., state_size) observations to (..., action_size) actions in [-1, 1]."""
 
@@ -101,17 +71,24 @@ class Actor(nn.Module):
         hidden: Sequence[int] = (64, 64),
         activation: str = "relu",
         normalize_observations: bool = True,
+        perception: Perception | None = None,
     ) -> None:
         super().__init__()
-        self.normalizer = make_normalizer(state_size, normalize_observations)
-        self.mlp = MLP([state_size, *hidden, action_size], activation)
+        self.perception = perception or Perception(state_size, normalize_observations)
+        self.perception.encoders.requires_grad_(False)  # the critic trains them
+        self.mlp = MLP([self.perception.size, *hidden, action_size], activation)
 
-    def preactivation(self, observation: Tensor) -> Tensor:
+    def preactivation(self, observation: Tensor | Window[Tensor]) -> Tensor:
         """The action before tanh squashes it."""
-        return self.mlp(self.normalizer(observation))
+        return self.mlp(self.perception(observation))
 
-    def forward(self, observation: Tensor) -> Tensor:
+    def forward(self, observation: Tensor | Window[Tensor]) -> Tensor:
         return self.preactivation(observation).tanh()
+
+    def step(self, observation: Tensor, previous_action: Tensor, state: Any) -> tuple[Tensor, Any]:
+        """With memory: the action for one step, and the memory's next state."""
+        features, state = self.perception.step(observation, previous_action, state)
+        return self.mlp(features).tanh(), state
 
 
 class Critic(nn.Module):
@@ -132,14 +109,15 @@ class Critic(nn.Module):
         action_layer: int = 0,
         critics: int = 1,
         outputs: int = 1,
+        perception: Perception | None = None,
     ) -> None:
         super().__init__()
-        self.normalizer = make_normalizer(state_size, normalize_observations)
-        sizes = [state_size, *hidden, outputs]
+        self.perception = perception or Perception(state_size, normalize_observations)
+        sizes = [self.perception.size, *hidden, outputs]
         self.heads = nn.ModuleList(
             MLP(sizes, activation, layer_norm, action_size, action_layer) for _ in range(critics)
         )
 
-    def forward(self, observation: Tensor, action: Tensor) -> Tensor:
-        observation = self.normalizer(observation)
-        return torch.cat([head(observation, action) for head in self.heads], dim=-1)
+    def forward(self, observation: Tensor | Window[Tensor], action: Tensor) -> Tensor:
+        features = self.perception(observation)
+        return torch.cat([head(features, action) for head in self.heads], dim=-1)

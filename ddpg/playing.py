@@ -11,8 +11,9 @@ from ddpg.envs.codec import BadValueError, Codec
 from ddpg.errors import InputError
 from ddpg.experiment.saved import SavedTeam, open_saved
 from ddpg.files import PathLike
+from ddpg.learning.acting import Player, make_player
 from ddpg.learning.view import View, joint_action
-from ddpg.team import SOLO, Role
+from ddpg.team import SOLO, Role, Window
 
 
 class Actors:
@@ -22,8 +23,12 @@ class Actors:
         self.players = [(View(role, torch.device("cpu")), saved.actors[role.name].build()) for role in roles]
 
     @torch.no_grad()
-    def act(self, observation: np.ndarray) -> np.ndarray:
-        return joint_action(self.players, torch.from_numpy(observation)).clamp(-1, 1).numpy()
+    def act(self, observation: np.ndarray | Window[torch.Tensor]) -> np.ndarray:
+        joint = observation if isinstance(observation, Window) else torch.from_numpy(observation)
+        return joint_action(self.players, joint).clamp(-1, 1).numpy()
+
+    def new_player(self) -> Player:
+        return make_player(self.players, 1, self.act)
 
 
 class TrainedPolicy:
@@ -31,8 +36,10 @@ class TrainedPolicy:
 
     def __init__(self, saved: SavedTeam) -> None:
         description = saved.description
-        self._codec = Codec({agent: note.spaces() for agent, note in description.agents.items()}, description.solo)
-        self._actors = Actors(saved, saved.roles(self._codec.team))
+        spaces = {agent: note.spaces() for agent, note in description.agents.items()}
+        self._codec = Codec(spaces, description.solo, frames=description.network.frames)
+        self._player = Actors(saved, saved.roles(self._codec.team)).new_player()
+        self._before: np.ndarray | None = None
 
     def __call__(self, observation: Any) -> Any:
         team = self._codec.team
@@ -40,13 +47,18 @@ class TrainedPolicy:
             raise InputError(f"this policy takes a dict of observations for some of {', '.join(team.agents)}")
         joint = np.zeros((1, team.observation_size), np.float32)
         try:
-            self._codec.read_observation(observation, None, joint[0])
+            self._codec.read_observation(observation, None, joint[0], self._before)
         except BadValueError as error:
             raise InputError(str(error)) from None
-        return self._codec.env_action(self._actors.act(joint)[0], (SOLO,) if team.solo else tuple(observation))
+        action, self._before = self._player.act(joint), joint[0]
+        sent = self._codec.env_action(action[0], (SOLO,) if team.solo else tuple(observation))
+        self._player.took(action)
+        return sent
 
     def reset(self) -> None:
-        """Call it when an episode begins: it clears whatever the policy remembers."""
+        """Call it when an episode begins: it clears the memory and the stacked frames."""
+        self._player.reset(0)
+        self._before = None
 
 
 def load(path: PathLike, *, config: ConfigSource = None) -> TrainedPolicy:

@@ -91,7 +91,9 @@ def draw_scores(curves: Sequence[Scores], names: Sequence[str], image_format: st
     window = int(np.clip(min(len(curve.values) for curve in curves) // 10, 3, FINAL_EPISODES))
     with rc_context(STYLE):
         figure = Figure(figsize=(8, 4.5), dpi=110, layout="constrained")
-        axes = figure.subplots()
+        with_success = any(curve.successes is not None for curve in curves)
+        panels = figure.subplots(1 + with_success, sharex=True, squeeze=False, height_ratios=[2, 1][: 1 + with_success])
+        axes, bottom = panels[0, 0], panels[-1, 0]
         labelled = []
         for number, (curve, name) in enumerate(zip(curves, names, strict=True)):
             style = {"color": f"C{number}", "linestyle": ["-", "--", "-."][number // 10 % 3]}
@@ -99,15 +101,20 @@ def draw_scores(curves: Sequence[Scores], names: Sequence[str], image_format: st
             marker = "." if len(episodes) < 30 else None
             axes.plot(episodes, curve.values, color=style["color"], alpha=0.25, linewidth=0.8, marker=marker)
             labelled.append((_average_line(axes, curve.values, window, linewidth=2, **style), name))
+            if curve.successes is not None:
+                _average_line(bottom, curve.successes, window, linewidth=2, **style)
             for offset, (agent, values) in enumerate(curve.by_agent.items() if len(curves) == 1 else (), start=1):
                 line = _average_line(axes, values, window, color=f"C{offset}", linewidth=1, linestyle=":")
                 labelled.append((line, agent))
-        axes.set(xlabel="episode", ylabel="score")
+        axes.set_ylabel("score")
+        bottom.set_xlabel("episode")
+        if with_success:
+            bottom.set(ylabel="success rate", ylim=(-0.05, 1.05))
         axes.set_title(f"Score per episode, and its mean over the last {window}", loc="left")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         lines, labels = zip(*labelled, strict=True)
         columns = max(1, min(4, 80 // (max(map(len, labels)) + 8)))
-        figure.set_figheight(4.3 + 0.22 * -(-len(labels) // columns))
+        figure.set_figheight(4.3 + with_success + 0.22 * -(-len(labels) // columns))
         figure.legend(lines, labels, loc="outside lower center", ncols=columns)
         return render(figure, image_format)
 

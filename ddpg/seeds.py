@@ -15,6 +15,7 @@ class Stream(IntEnum):
     EPISODES = 4
     EVALUATION = 5
     TORCH = 6
+    BATCHES = 7
 
 
 def derive_seed(seed: int, stream: Stream, *position: int) -> int:

@@ -2,19 +2,21 @@
 
 A single agent is a team of one. The joint observation is each agent's flattened observation in
 turn, then the environment's own state if a central critic uses it. The joint action is laid out
-likewise, in [-1, 1].
+likewise, in [-1, 1]. With frame stacking, each part of the observation is its frames, oldest first.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from ddpg.errors import InputError
 
 SOLO = "agent"
+Array = TypeVar("Array")
 
 
 class Status(IntEnum):
@@ -37,6 +39,27 @@ class Step(NamedTuple):
     done: np.ndarray  # (env,) bool
 
 
+class Window(NamedTuple, Generic[Array]):
+    """Observations with their past, for networks with memory. Row `i` is step `time[i]` of `sequence[i]`."""
+
+    observation: Array  # (time, sequence, feature)
+    previous_action: Array  # (time, sequence, action); zeros where an episode begins
+    time: Array  # (row,)
+    sequence: Array  # (row,)
+
+
+class Image(NamedTuple):
+    """Where a picture lies in one frame of a flattened observation."""
+
+    start: int
+    shape: tuple[int, int, int]
+    channels_first: bool
+
+    @property
+    def stop(self) -> int:
+        return self.start + math.prod(self.shape)
+
+
 @dataclass(frozen=True)
 class Team:
     agents: tuple[str, ...]
@@ -44,6 +67,8 @@ class Team:
     action_sizes: tuple[int, ...]
     state_size: int = 0
     solo: bool = False  # a Gymnasium task, as opposed to a PettingZoo one with any number of agents
+    frames: int = 1  # the sizes above count all of them
+    images: tuple[Image, ...] = ()  # only a solo agent has any
 
     @classmethod
     def of_one(cls, observation_size: int, action_size: int) -> "Team":

@@ -10,33 +10,32 @@ from ddpg.compiling import announcing_compilation
 from ddpg.config import Config
 from ddpg.errors import RunError
 from ddpg.exploration import make_exploration, scheduled_sigma
+from ddpg.learning.acting import Player, make_player
 from ddpg.learning.choice import choose_device, choose_learner
 from ddpg.learning.policy import Losses, build_policies
 from ddpg.replay import Replay
+from ddpg.replay.hindsight import Goals
+from ddpg.replay.serving import Server
 from ddpg.seeds import Stream, derive_seed
 from ddpg.team import Role, Step
 
+_PARTS = ("exploration", "player", "replay", "server")
+
 
 class TeamAgent:
-    def __init__(self, roles: Sequence[Role], config: Config) -> None:
-        self.config, self.team = config, roles[0].team
-        self.device = choose_device(config)
-        seed, envs, settings = config.seed, config.env.num_envs, config.agent
-        self.replay = Replay(
-            self.team,
-            config.replay.size,
-            envs,
-            settings.n_step,
-            settings.gamma,
-            derive_seed(seed, Stream.REPLAY),
-        )
+    def __init__(self, roles: Sequence[Role], config: Config, goals: Goals | None = None) -> None:
+        self.config, self.team, self.goals = config, roles[0].team, goals
+        self.device = choose_device(config, self.team)
+        seed, envs = config.seed, config.env.num_envs
+        self.replay = Replay(self.team, config.replay.size, envs, derive_seed(seed, Stream.REPLAY))
+        self.server = Server(self.replay, config, goals, derive_seed(seed, Stream.BATCHES))
         self.policies = build_policies(roles, config, self.device, derive_seed(seed, Stream.NETWORKS))
         with announcing_compilation():
-            self.replay.compile()
+            self.server.compile()
             self.learner = choose_learner(self.policies, config)
+        self.player = self.new_player(envs)
         self.exploration = make_exploration(config.noise, self.policies, envs, derive_seed(seed, Stream.EXPLORATION))
         self.generator = np.random.default_rng(derive_seed(seed, Stream.TARGET_NOISE))
-        self._noise = np.zeros((settings.batch_size, self.team.action_size), np.float32)
         self.steps = self.updates = 0
         self.pretrained = False  # a pretrained actor also acts during the warm-up
 
@@ -44,20 +43,37 @@ class TeamAgent:
     def sigma(self) -> float:
         return scheduled_sigma(self.config.noise, self.steps)
 
+    def new_player(self, envs: int = 1) -> Player:
+        """The current actors, with a memory of their own."""
+        return make_player([(policy.view, policy.actor.local) for policy in self.policies], envs, self.learner.act)
+
     def explore(self, observation: np.ndarray) -> np.ndarray:
         """(env, joint observation) to (env, joint action), with noise."""
-        if self.steps < self.config.training.warmup_steps and not self.pretrained:
-            return self.exploration.random_action()
-        return self.exploration.action(self.learner, observation, self.sigma)
+        if self.steps >= self.config.training.warmup_steps or self.pretrained:
+            return self.exploration.action(self.player, observation, self.sigma)
+        if self.config.model.memory != "none":  # the warm-up may end in this episode
+            self.player.act(observation)
+        return self.exploration.random_action()
 
     def remember(self, step: Step) -> None:
+        self.player.took(step.action)
         self.replay.add(step)
-        self.learner.observe(step.observation, step.status)
+        self.observe(step.observation, step.status)
+        if self.goals:
+            self.goals.notice(step.reward, step.status)
         self.steps += len(step.done)
+
+    def observe(self, observation: np.ndarray, present: np.ndarray) -> None:
+        self.learner.observe(observation, present)
+        if self.goals:  # relabelled goals need statistics too, and the real goal may never vary
+            observation = observation.copy()
+            observation[:, self.goals.desired] = observation[:, self.goals.achieved]
+            self.learner.observe(observation, present)
 
     def begin_episode(self, env: int) -> None:
         self.replay.cut(env)
         self.exploration.reset(env)
+        self.player.reset(env)
 
     def learn(self) -> list[Losses]:
         """Make the updates that the steps so far have earned."""
@@ -66,10 +82,14 @@ class TeamAgent:
         losses: list[Losses] = []
         while self.updates < due:
             self.updates += 1
-            if settings.target_noise:
-                self.generator.standard_normal(dtype=np.float32, out=self._noise)
-            batch = self.replay.sample(settings.batch_size)
-            losses += self.learner.update(batch, self._noise, self.updates % (settings.actor_delay or 1) == 0)
+            batch = self.server.sample([1])
+            shape = batch.action.shape
+            noise = (
+                self.generator.standard_normal(shape, np.float32)
+                if settings.target_noise
+                else np.zeros(shape, np.float32)
+            )
+            losses += self.learner.update(batch, noise, self.updates % (settings.actor_delay or 1) == 0)
         for report in losses:
             if not math.isfinite(report.critic_loss + (report.actor_loss or 0.0)):
                 field = "actor_loss" if math.isfinite(report.critic_loss) else "critic_loss"
@@ -93,16 +113,15 @@ class TeamAgent:
             "updates": self.updates,
             "pretrained": self.pretrained,
             "generator": self.generator.bit_generator.state,
-            "exploration": self.exploration.state_dict(),
-            "replay": self.replay.state_dict(),
+            **{name: getattr(self, name).state_dict() for name in _PARTS},
             "policies": [{kind: part.state_dict() for kind, part in p.parts.items()} for p in self.policies],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.updates, self.pretrained = state["steps"], state["updates"], state["pretrained"]
         self.generator.bit_generator.state = state["generator"]
-        self.exploration.load_state_dict(state["exploration"])
-        self.replay.load_state_dict(state["replay"])
+        for name in _PARTS:
+            getattr(self, name).load_state_dict(state[name])
         for policy, saved in zip(self.policies, state["policies"], strict=True):
             for kind, part in policy.parts.items():
                 part.load_state_dict(saved[kind])

@@ -50,6 +50,8 @@ def summary(result: "EvaluationResult", arguments: argparse.Namespace) -> str:
         f"{result.env}: mean return {result.mean_return:,.1f} over {len(returns)} episode(s) "
         f"(standard deviation {result.std_return:,.1f}, from {min(returns):,.1f} to {max(returns):,.1f})"
     ]
+    if result.success_rate is not None:
+        lines.append(f"It succeeded in {result.success_rate:.0%} of them.")
     if result.agent_returns and result.policies:
         lines += [
             f"  {agent} -> {result.policies[agent]}: {value:,.1f}" for agent, value in result.agent_returns.items()

@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> Trained:
     config = None if resuming else read_config(arguments)  # a mistake shows before the slow imports
 
     from ddpg.cli.progress import progress_display
-    from ddpg.envs.making import is_known_module, module_named_by
+    from ddpg.envs.making import OWN_WRAPPERS, is_known_module, module_named_by
     from ddpg.training.launch import Launch
 
     with Launch() as launch:
@@ -69,7 +69,8 @@ def run(arguments: argparse.Namespace) -> Trained:
         with progress_display(active.progress()) as watch:
             result = launch.train(active, watch=watch)
     module, model = module_named_by(active.config.env.id or ""), active.config.model
-    return Trained(result, bool(model.actor or model.critic or (module and not is_known_module(module))))
+    wrappers = [wrapper for wrapper in active.config.env.wrappers if wrapper.name not in OWN_WRAPPERS]
+    return Trained(result, bool(model.actor or model.critic or wrappers or (module and not is_known_module(module))))
 
 
 def fields(trained: Trained) -> dict[str, Any]:

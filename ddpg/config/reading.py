@@ -144,6 +144,8 @@ class _Draft:
 
 
 def _cause(mistake: Mapping[str, Any]) -> str:
+    if mistake["type"] in ("missing", "extra_forbidden"):
+        return f"an entry {'lacks the' if mistake['type'] == 'missing' else 'has the unknown'} key {mistake['loc'][-1]}"
     if mistake["type"] == "int_from_float":
         return "should be a whole number"
     return str(mistake["msg"]).removeprefix("Value error, ").removeprefix("Input ")

@@ -12,6 +12,13 @@ ALGORITHMS: dict[str, dict[str, float]] = {
     "ddpg": {"critics": 1, "actor_delay": 1, "target_noise": 0.0},
     "td3": {"critics": 2, "actor_delay": 2, "target_noise": 0.2},
 }
+_UNSUPPORTED = {
+    ("replay.hindsight", "model.memory"): "a new goal would have to hold for a whole window",
+    ("replay.hindsight", "env.frame_stack"): "each stacked frame would carry a goal of its own",
+    ("model.memory", "noise.kind"): "the shifted actor would need a memory of its own",
+    ("model.memory", "model.actor"): "your own network gets no recurrent core",
+    ("model.memory", "model.critic"): "your own network gets no recurrent core",
+}
 _DOTTED_NAME = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 
 
@@ -47,6 +54,13 @@ def _widths(value: Any) -> Any:
     return [value] if isinstance(value, int | float) else value
 
 
+def _entries(value: Any, main_key: str) -> Any:
+    """A list of mappings with our own keys, where a bare text stands for the mapping's main key."""
+    entries = [] if value is None else value if isinstance(value, list) else [value]
+    entries = [{main_key: entry} if isinstance(entry, str) else entry for entry in entries]
+    return [{fold(str(key)): item for key, item in e.items()} if isinstance(e, dict) else e for e in entries]
+
+
 def _device(value: str) -> str:
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,2})?", value):
         raise ValueError("should be auto, cpu, cuda or cuda:N")
@@ -72,15 +86,23 @@ Widths = Annotated[list[PositiveCount], BeforeValidator(_widths)]
 ImportPath = Annotated[str, AfterValidator(_import_path)]
 Keywords = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
 Activation = Word[Literal["relu", "leaky_relu", "tanh"]]
+Memory = Annotated[Literal["none", "gru", "lstm"], BeforeValidator(lambda value: _word(value or "none"))]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", validate_assignment=True, str_strip_whitespace=False)
 
 
+class WrapperConfig(Section):
+    name: ImportPath
+    kwargs: Keywords = {}
+
+
 class EnvConfig(Section):
     id: Maybe[str] = "Pendulum-v1"
     kwargs: Keywords = {}
+    wrappers: Annotated[list[WrapperConfig], BeforeValidator(lambda value: _entries(value, "name"))] = []
+    frame_stack: Annotated[PositiveCount, Field(le=1024)] = 1
     num_envs: Annotated[PositiveCount, Field(le=4096)] = 1
     vectorization: Word[Literal["sync", "async"]] = "sync"
     max_episode_steps: Maybe[PositiveCount] = None
@@ -111,6 +133,7 @@ class ModelConfig(Section):
     critic_activation: Maybe[Activation] = None
     action_layer: Count = 0
     layer_norm: bool = True
+    memory: Memory = "none"
     actor: Maybe[ImportPath] = None
     critic: Maybe[ImportPath] = None
 
@@ -125,6 +148,9 @@ class NoiseConfig(Section):
 
 class ReplayConfig(Section):
     size: PositiveCount = 1_000_000
+    hindsight: Word[Literal[False, True, "future", "final"]] = False
+    sequence_steps: PositiveCount = 32
+    burn_in_steps: Count = 8
 
 
 class TrainingConfig(Section):
@@ -212,11 +238,25 @@ def conflicts(config: Config) -> Iterator[tuple[tuple[str, ...], str]]:
             ("training.target_return", "evaluation.every_steps"),
             "training.target_return is the return of an evaluation, but evaluation.every_steps is 0",
         )
-    if config.replay.size < 2 * config.env.num_envs:
+    if config.replay.size < (config.env.frame_stack + 1) * config.env.num_envs:
         yield (
             ("replay.size", "env.num_envs"),
-            f"replay.size is {config.replay.size}, but must be at least 2 for each environment",
+            f"replay.size is {config.replay.size}, but must be at least {config.env.frame_stack + 1} for each environment",
         )
+    features = {
+        "model.memory": model.memory != "none",
+        "replay.hindsight": bool(config.replay.hindsight),
+        "env.frame_stack": config.env.frame_stack > 1,
+        "noise.kind": noise.kind == "parameter",
+        "model.actor": bool(model.actor),
+        "model.critic": bool(model.critic),
+    }
+    for pair, reason in _UNSUPPORTED.items():
+        if all(features[key] for key in pair):
+            yield (
+                pair,
+                f"{' cannot be combined with '.join(f'{key}: {settings(config)[key]}' for key in pair)}: {reason}",
+            )
     if config.backend == "fused" and (obstacle := fused_obstacle(config)):
         yield ("backend",), f"backend is fused, but {obstacle}; use backend: auto"
 
@@ -227,4 +267,6 @@ def fused_obstacle(config: Config) -> str | None:
         return "the fused learner runs only on a CPU"
     if config.model.actor or config.model.critic:
         return "your own network (model.actor or model.critic) runs only on the torch learner"
+    if config.model.memory != "none":
+        return "model.memory runs only on the torch learner"
     return None

@@ -19,13 +19,14 @@ class BadValueError(ValueError):
 
 
 class Codec:
-    def __init__(self, spaces: Mapping[Any, AgentSpaces], solo: bool, state_size: int = 0) -> None:
+    def __init__(self, spaces: Mapping[Any, AgentSpaces], solo: bool, state_size: int = 0, frames: int = 1) -> None:
         self.spaces = {str(key): own for key, own in spaces.items()}
-        self.team = team = team_of(self.spaces, solo, state_size)
+        self.team = team = team_of(self.spaces, solo, state_size, frames)
         self.numbers = {key: number for number, key in enumerate(spaces)}
-        self._observations = {
-            key: (own.observation, team.observation_slice(self.numbers[key])) for key, own in spaces.items()
-        }
+        parts = [*map(team.observation_slice, self.numbers.values()), *([team.state_slice] if state_size else [])]
+        newest = [slice(part.stop - (part.stop - part.start) // frames, part.stop) for part in parts]
+        self._observations = {key: (own.observation, newest[self.numbers[key]]) for key, own in spaces.items()}
+        self._state, self._stacks = newest[-1], parts if frames > 1 else []
         self._actions = {
             key: (ActionScale(own.action), team.action_slice(self.numbers[key])) for key, own in spaces.items()
         }
@@ -40,15 +41,21 @@ class Codec:
                 action[columns] = 0
         return actions[agents[0]] if self.team.solo else actions
 
-    def read_observation(self, observation: Any, state: Any, joint: np.ndarray) -> None:
-        """Write into a row of zeros, which is what remains for agents that observe nothing."""
+    def read_observation(self, observation: Any, state: Any, joint: np.ndarray, before: np.ndarray | None) -> None:
+        """Write into a row of zeros, which is what remains for agents that observe nothing.
+
+        Older frames come from the joint observation `before`; at an episode's start, they repeat the first.
+        """
         for key, (space, columns) in self._observations.items():
             if self.team.solo:
                 self._write(joint[columns], space, observation, "observation", key)
             elif key in observation:
                 self._write(joint[columns], space, observation[key], "observation", key)
         if self.team.state_size:
-            self._write(joint[self.team.state_slice], None, state, "state", None)
+            self._write(joint[self._state], None, state, "state", None)
+        for columns in self._stacks:
+            frames = joint[columns].reshape(self.team.frames, -1)
+            frames[:-1] = frames[-1] if before is None else before[columns].reshape(frames.shape)[1:]
 
     def read_rewards(self, outcome: Outcome, acted: tuple[Any, ...], status: np.ndarray) -> list[float]:
         """Each agent's reward; what the step meant for it goes into `status`, a row of zeros."""

@@ -59,7 +59,7 @@ class Host:
             for space in ("observation_space", "action_space"):
                 if not isinstance(getattr(env, space, None), gymnasium.Space):
                     raise InputError(f"the environment's {space} is missing, or is not a Gymnasium space")
-            limit = self.max_episode_steps or (env.spec and env.spec.max_episode_steps)
+            limit = self.max_episode_steps or _time_limit(env)
             return Layout(True, {SOLO: env.observation_space}, {SOLO: env.action_space}, limit, metadata)
         observations = {agent: env.observation_space(agent) for agent in env.possible_agents}
         actions = {agent: env.action_space(agent) for agent in env.possible_agents}
@@ -127,6 +127,13 @@ class Host:
                         summarize(error),
                     )
         return self._last_state
+
+
+def _time_limit(env: Any) -> int | None:
+    """Read from the wrapper itself: `env.spec` copies every wrapper's arguments, which may fail."""
+    while isinstance(env, gymnasium.Wrapper) and not isinstance(env, gymnasium.wrappers.TimeLimit):
+        env = env.env
+    return getattr(env, "_max_episode_steps", None)
 
 
 def _forget_past_episodes(env: Any) -> None:

@@ -16,6 +16,7 @@ from ddpg.imports import import_module, install_hint, search_working_directory
 
 TEAM_ENTRY_POINT = ":parallel_env"
 KNOWN_PACKAGES = ("gymnasium", "gymnasium_robotics", "mpe2", "pettingzoo")
+OWN_WRAPPERS = ("ddpg.envs.wrappers:KeepObservations", "ddpg.envs.wrappers:Pixels")
 _ROBOTICS_IDS = re.compile(r"Fetch|Hand(Reach|Manipulate)|Adroit|(Point|Ant)Maze|FrankaKitchen")
 _VERSION = re.compile(r"[-_]v\d+$")
 

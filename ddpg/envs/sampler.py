@@ -19,6 +19,8 @@ from ddpg.envs.workers import WorkerError
 from ddpg.errors import InputError, RunError, summarize
 from ddpg.team import Step
 
+_SUCCESS_KEYS = ("is_success", "success")
+
 
 @dataclass
 class Rollout:
@@ -37,12 +39,23 @@ class Rollout:
         """The return; for a team, the mean over agents."""
         return sum(self.returns) / len(self.returns)
 
+    @property
+    def success(self) -> float | None:
+        """1 or 0 by the newest step's info, on tasks that say."""
+        said = [self.info[key] for key in _SUCCESS_KEYS if key in self.info] if isinstance(self.info, dict) else []
+        return float(np.all(said[0])) if said else None
+
 
 class Sampler:
     """`seed_of(env, episode)` seeds every reset. `activity` names a step in errors."""
 
     def __init__(
-        self, envs: VectorEnv, seed_of: Callable[[int, int], int], with_state: bool, activity: str = "step"
+        self,
+        envs: VectorEnv,
+        seed_of: Callable[[int, int], int],
+        with_state: bool,
+        frames: int = 1,
+        activity: str = "step",
     ) -> None:
         self.envs, self.seed_of, self.activity = envs, seed_of, activity
         self.steps = 0
@@ -58,7 +71,7 @@ class Sampler:
             state = envs.ask_each("report_state")[0] if with_state and not layout.solo else None
         except Exception as error:
             raise self._failure(0, "reset", error) from error
-        self.codec = Codec(spaces, layout.solo, 0 if state is None else np.size(state))
+        self.codec = Codec(spaces, layout.solo, 0 if state is None else np.size(state), frames)
         self.team = self.codec.team
         self.observation = np.zeros((envs.num_envs, self.team.observation_size), np.float32)
         self.rollouts = [Rollout(-1, (), []) for _ in envs.hosts]
@@ -76,7 +89,7 @@ class Sampler:
             outcome: Outcome = self.envs.hosts[env].receive()
             if not outcome.agents:
                 raise BadValueError("no agent is present")
-            self.codec.read_observation(outcome.observation, outcome.state, self.observation[env])
+            self.codec.read_observation(outcome.observation, outcome.state, self.observation[env], None)
         except Exception as error:
             raise self._failure(env, "reset", error) from error
         checksum = zlib.crc32(self.observation[env].data)
@@ -142,7 +155,7 @@ class Sampler:
     def _receive(self, env: int, step: Step) -> None:
         rollout, observation = self.rollouts[env], step.next_observation[env]
         outcome: Outcome = self.envs.hosts[env].receive()
-        self.codec.read_observation(outcome.observation, outcome.state, observation)
+        self.codec.read_observation(outcome.observation, outcome.state, observation, step.observation[env])
         step.reward[env] = rewards = self.codec.read_rewards(outcome, rollout.agents, step.status[env])
         step.done[env] = not outcome.agents
         for agent, reward in enumerate(rewards):

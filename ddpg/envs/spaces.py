@@ -1,6 +1,6 @@
 """The environment's edge: its own values outside, flat float32 vectors and [-1, 1] actions inside."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -9,9 +9,11 @@ from gymnasium import spaces
 from gymnasium.spaces import Box, Space
 
 from ddpg.errors import InputError
-from ddpg.team import Team
+from ddpg.team import Image, Team
 
 _WIDEST_BOUND = 1e30  # environments write the largest float32 where they mean no bound
+_SMALLEST_IMAGE = 8
+KeyPath = tuple[Any, ...]
 
 
 class AgentSpaces(NamedTuple):
@@ -65,15 +67,35 @@ def check_action_space(space: Space[Any], what: str) -> Box:
     return space
 
 
-def team_of(by_agent: Mapping[str, AgentSpaces], solo: bool, state_size: int = 0) -> Team:
-    observations = tuple(flat_size(own.observation) for own in by_agent.values())
-    return Team(
-        tuple(by_agent),
-        observations,
-        tuple(own.action.low.size for own in by_agent.values()),
-        state_size,
-        solo,
-    )
+def parts_of(space: Space[Any], path: KeyPath = (), start: int = 0) -> Iterator[tuple[KeyPath, int, Space[Any]]]:
+    """The keys that lead to each innermost space, the column where it starts when flattened, and the space."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        yield path, start, space
+        return
+    for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+        yield from parts_of(part, (*path, key), start)
+        start += spaces.flatdim(part)
+
+
+def images_of(space: Space[Any]) -> tuple[Image, ...]:
+    """An image is a uint8 Box of (H, W), (H, W, C) or (C, H, W), at least 8 pixels each way."""
+    images = []
+    for _, start, part in parts_of(space):
+        if isinstance(part, Box) and part.dtype == np.uint8 and len(part.shape) in (2, 3):
+            a, b, c = (*part.shape, 1)[:3]
+            channels_first = a < c
+            if min(b, c if channels_first else a) >= _SMALLEST_IMAGE:
+                images.append(Image(start, (a, b, c), channels_first))
+    return tuple(images)
+
+
+def team_of(by_agent: Mapping[str, AgentSpaces], solo: bool, state_size: int = 0, frames: int = 1) -> Team:
+    images = [images_of(own.observation) for own in by_agent.values()]
+    if any(images) and not solo:
+        raise InputError("image observations are supported for a single agent, not for a team")
+    observations = tuple(frames * flat_size(own.observation) for own in by_agent.values())
+    actions = tuple(own.action.low.size for own in by_agent.values())
+    return Team(tuple(by_agent), observations, actions, frames * state_size, solo, frames, images[0])
 
 
 def get_state_action_sizes(env: Any) -> tuple[int, int]:
@@ -113,6 +135,8 @@ def space_from_plain(plain: dict[str, Any]) -> Space[Any]:
     if plain["type"] == "Tuple":
         return spaces.Tuple(space_from_plain(part) for part in plain["spaces"])
     shape, dtype = tuple(plain["shape"]), np.dtype(plain["dtype"]).type
+    if "low" not in plain and dtype is np.uint8:
+        return Box(0, 255, shape, dtype)
     if "low" not in plain:
         return Box(-np.inf, np.inf, shape, np.float64)
     low, high = (np.array(plain[side], dtype).reshape(shape) for side in ("low", "high"))

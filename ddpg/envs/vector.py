@@ -1,8 +1,8 @@
 """Several copies of a Gymnasium or PettingZoo environment behind one batched interface."""
 
 import copy
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from numbers import Integral
 from typing import Any
 
@@ -18,6 +18,7 @@ from ddpg.envs.host import Factory, Layout, Outcome
 from ddpg.envs.making import find_spec, is_team_spec, make_env, portable
 from ddpg.envs.workers import LocalHost, WorkerHost
 from ddpg.errors import InputError, summarize
+from ddpg.imports import import_object
 from ddpg.team import SOLO
 
 _HOSTS: dict[str, type[LocalHost] | type[WorkerHost]] = {"sync": LocalHost, "async": WorkerHost}
@@ -180,9 +181,9 @@ def make_vec(
 
     own_kwargs = spec.kwargs | kwargs
     limit = own_kwargs.get("max_episode_steps")
-    spec.kwargs = {name: value for name, value in own_kwargs.items() if name != "max_episode_steps"}
+    spec.kwargs = {name: value for name, value in own_kwargs.items() if name not in ("max_episode_steps", "wrappers")}
     env = VectorEnv(
-        partial(make_env, copy.copy(spec), limit),
+        partial(_wrapped, partial(make_env, copy.copy(spec), limit), own_kwargs.get("wrappers") or ()),
         int(num_envs),
         mode,
         limit if is_team_spec(spec) else None,
@@ -196,14 +197,27 @@ def make_vec(
 def open_envs(settings: EnvConfig, factory: Factory | None = None) -> VectorEnv:
     """The environments of a config's `env` section; a `factory` stands in for its id."""
     limit = settings.max_episode_steps
+    wrappers = [partial(_wrap, entry.name, entry.kwargs) for entry in settings.wrappers]
     if factory is not None:
-        build = partial(_from_factory, factory, settings.kwargs)
+        build = partial(_wrapped, partial(_from_factory, factory, settings.kwargs), wrappers)
         return VectorEnv(build, settings.num_envs, settings.vectorization, limit)
     if settings.id is None:
         raise InputError("env.id is empty; name an environment, or pass a factory from Python as env=")
     spec = find_spec(settings.id)
-    spec.kwargs |= settings.kwargs | ({"max_episode_steps": limit} if limit else {})
+    spec.kwargs |= settings.kwargs | {"wrappers": wrappers} | ({"max_episode_steps": limit} if limit else {})
     return make_vec(spec, settings.num_envs, settings.vectorization)
+
+
+def _wrapped(factory: Factory, wrappers: Sequence[Callable[[Any], Any]]) -> Any:
+    return reduce(lambda env, wrapper: wrapper(env), wrappers, factory())
+
+
+def _wrap(name: str, kwargs: dict[str, Any], env: Any) -> Any:
+    wrapper = import_object(name, "env.wrappers")
+    try:
+        return wrapper(env, **copy.deepcopy(kwargs))
+    except Exception as error:
+        raise InputError(f"env.wrappers: {name} failed: {summarize(error)}") from error
 
 
 def _from_factory(factory: Factory, kwargs: dict[str, Any]) -> Any:

@@ -4,7 +4,6 @@ import csv
 import io
 import logging
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,6 +24,7 @@ class Scores:
     path: Path
     values: np.ndarray  # (episode,)
     by_agent: dict[str, np.ndarray] = field(default_factory=dict)
+    successes: np.ndarray | None = None  # (episode,) of 1 and 0
 
 
 def read_scores(path: PathLike | None) -> Scores:
@@ -40,7 +40,11 @@ def read_scores(path: PathLike | None) -> Scores:
             log.warning("%s. Trying the checkpoint before.", error)
             failure = error
         else:
-            return Scores(run, values, _agent_scores(run, len(values)))
+            columns = {name: column[: len(values)] for name, column in _metric_columns(run, "score").items()}
+            agents = {
+                name.removeprefix(AGENT_PREFIX): columns[name] for name in columns if name.startswith(AGENT_PREFIX)
+            }
+            return Scores(run, values, agents, columns.get("success"))
     raise failure
 
 
@@ -67,12 +71,12 @@ def _is_score(value: Any) -> bool:
     return isinstance(value, int | float) and abs(value) < 1e100
 
 
-def _agent_scores(run: Path, episodes: int) -> dict[str, np.ndarray]:
-    """They only add to the picture, so a metrics.csv that cannot be read is passed over."""
+def _metric_columns(run: Path, having: str) -> dict[str, np.ndarray]:
+    """The columns that are used in the rows `having` that one; none if metrics.csv cannot be read."""
     try:
         table = csv.DictReader(io.StringIO((run / layout.METRICS).read_text("utf-8-sig")))
-        columns: Sequence[str] = [name for name in table.fieldnames or () if name.startswith(AGENT_PREFIX)]
-        rows = [row for row in table if row["score"]][:episodes] if columns else []
-        return {name.removeprefix(AGENT_PREFIX): np.array([float(row[name]) for row in rows]) for name in columns}
+        rows = [row for row in table if row[having]]
+        used = [name for name in table.fieldnames or () if any(row[name] for row in rows)]
+        return {name: np.array([float(row[name] or 0) for row in rows]) for name in used}
     except (OSError, ValueError, KeyError, TypeError, csv.Error):
         return {}

@@ -51,6 +51,7 @@ class Description(BaseModel):
     ids: Count
     central: bool
     solo: bool
+    sees_state: bool  # whether a central critic got the environment's state()
     agents: dict[str, AgentNote]  # the whole team, in order
 
 
@@ -105,6 +106,7 @@ def describe(
                 ids=role.ids,
                 central=role.central,
                 solo=role.team.solo,
+                sees_state=role.team.state_size > 0,
                 agents=agents,
             )
             for network in (part.local, part.target):

@@ -14,7 +14,7 @@ from ddpg.learning.fused.network import LayoutError
 from ddpg.learning.policy import Learner, Policy, build_policies
 from ddpg.learning.torch_learner import TorchLearner
 from ddpg.replay import Batch
-from ddpg.replay.buffer import empty_batch
+from ddpg.replay.batches import empty_batch
 from ddpg.team import Role, Team
 
 log = logging.getLogger("ddpg")
@@ -37,14 +37,14 @@ def set_growing_gpu_memory() -> None:
         os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
 
 
-def _is_large(config: Config) -> bool:
-    return max([0, *config.model.actor_hidden, *config.model.critic_hidden]) >= LARGE_WIDTH
+def _is_large(config: Config, team: Team) -> bool:
+    return bool(team.images) or max([0, *config.model.actor_hidden, *config.model.critic_hidden]) >= LARGE_WIDTH
 
 
-def choose_device(config: Config) -> torch.device:
+def choose_device(config: Config, team: Team) -> torch.device:
     name = config.device
     if name == "auto":
-        name = "cuda" if config.backend != "fused" and _is_large(config) and can_use_gpu() else "cpu"
+        name = "cuda" if config.backend != "fused" and _is_large(config, team) and can_use_gpu() else "cpu"
     device = torch.device(name)
     if device.type == "cuda":
         count = torch.cuda.device_count() if can_use_gpu() else 0
@@ -54,10 +54,10 @@ def choose_device(config: Config) -> torch.device:
     return device
 
 
-def choose_threads(config: Config) -> int:
+def choose_threads(config: Config, team: Team) -> int:
     if config.threads != "auto":
         return config.threads
-    return torch.get_num_threads() if _is_large(config) else 1
+    return torch.get_num_threads() if _is_large(config, team) else 1
 
 
 def choose_learner(policies: Sequence[Policy], config: Config) -> Learner:
@@ -66,6 +66,7 @@ def choose_learner(policies: Sequence[Policy], config: Config) -> Learner:
         on_cpu = policies[0].actor.weights.device.type == "cpu"
         roles = [policy.role for policy in policies]
         obstacle = fused_obstacle(config) if on_cpu else "the fused learner runs only on a CPU"
+        obstacle = obstacle or ("only the torch learner has convolutions for images" if roles[0].team.images else None)
         obstacle = obstacle or disagreement(roles, config)
         if not obstacle:
             return FusedLearner(policies, config.agent, config.env.num_envs)

@@ -27,6 +27,9 @@ class Policy:
         self.role, self.view = role, View(role, device)
         self.actor = Trainable(actor, device, agent.actor_lr, 0.0, agent.max_grad_norm)
         self.critic = Trainable(critic, device, agent.critic_lr, agent.weight_decay, agent.max_grad_norm)
+        if not (actor.own_class or critic.own_class):  # the actor sees images through the critic's eyes
+            self.actor.local.perception.encoders = self.critic.local.perception.encoders
+            self.actor.target.perception.encoders = self.critic.target.perception.encoders
 
     @property
     def parts(self) -> dict[str, Trainable]:

@@ -4,6 +4,7 @@ This is the file to edit. Training notices when the fused learner stops agreeing
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from ddpg.config.schema import AgentConfig
 from ddpg.learning.policy import SATURATION, Losses, Policy
 from ddpg.learning.view import joint_action
 from ddpg.replay import Batch
+from ddpg.team import Window
 
 
 class TorchLearner:
@@ -78,12 +80,13 @@ class TorchLearner:
         return action.clamp(-1, 1).cpu().numpy()
 
     def observe(self, observation: np.ndarray, present: np.ndarray) -> None:
-        if self.settings.normalize_observations:
-            joint, here = self.tensor(observation), self.tensor(present) > 0
-            for policy in self.policies:
-                seen = policy.view.observations(joint)[policy.view.own(here)]
-                policy.actor.local.normalizer.update(seen)
-                policy.critic.local.normalizer.update(policy.view.state(joint) if policy.role.central else seen)
+        joint, here = self.tensor(observation), self.tensor(present) > 0
+        for policy in self.policies:
+            seen = policy.view.observations(joint)[policy.view.own(here)]
+            policy.actor.local.perception.observe(seen)
+            policy.critic.local.perception.observe(policy.view.state(joint) if policy.role.central else seen)
 
-    def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.tensor(array, device=self.device)
+    def tensor(self, array: Any) -> Any:
+        if isinstance(array, Window):
+            return Window(*map(self.tensor, array))
+        return torch.as_tensor(array, device=self.device)

@@ -28,12 +28,12 @@ class Trainable:
         self.learning_rate, self.weight_decay, self.max_grad_norm = learning_rate, weight_decay, max_grad_norm
         self.local: Any = blueprint.build().to(device)
         self.target: Any = copy.deepcopy(self.local).eval()
-        self.target.normalizer = self.local.normalizer
+        self.target.perception.normalizer = normalizer = self.local.perception.normalizer
 
         names = [name for name, parameter in self.local.named_parameters() if parameter.requires_grad]
-        normalizer: Any = self.local.normalizer
         self._homes: list[tuple[nn.Module, str, Tensor]] = []
         self.weights = self._flatten(self.local, names)
+        self._trained = list(self._homes)
         self.target_weights = self._flatten(self.target, names)
         self.statistics = self._flatten(normalizer, [name for name, _ in normalizer.named_buffers()])
         self.gradient = torch.zeros_like(self.weights)
@@ -42,7 +42,7 @@ class Trainable:
 
     def descend(self, loss: Tensor) -> None:
         """One step of Adam down the gradient of `loss`."""
-        parameters = [parameter for parameter in self.local.parameters() if parameter.requires_grad]
+        parameters = [getattr(module, name) for module, name, _ in self._trained]
         gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
         torch.cat([gradient.flatten() for gradient in gradients], out=self.gradient)
         if self.max_grad_norm:

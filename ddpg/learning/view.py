@@ -1,25 +1,32 @@
-"""How a policy's networks read the team's joint vectors. With one agent, `member` is an axis of one."""
+"""How a policy's networks read the team's joint vectors. With one agent, `member` is an axis of one.
+
+Networks get plain (row, feature) batches, which is all that a user's own has to handle, or with memory a `Window`.
+"""
 
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from ddpg.sequences import concat_agent_id_to_obs
-from ddpg.team import Role
+from ddpg.sequences import concat_agent_id_to_obs, merge_batch_and_agent_dim_of_time_major_sequence
+from ddpg.team import Role, Window
 
 Network = Callable[..., Tensor]
+Observation = Tensor | Window[Tensor]
 
 
 class View:
     def __init__(self, role: Role, device: torch.device) -> None:
-        self.role = role
+        self.role, self.count = role, len(role.members)
         self.members = torch.tensor(role.members, device=device)
         self.observation_columns = torch.tensor(role.observation_columns, device=device)
         self.action_columns = torch.tensor(role.action_columns, device=device)
-        count, nothing = len(role.members), torch.zeros(0, device=device)
+        nothing = torch.zeros(0, device=device)
         self.ids = torch.stack(
-            [concat_agent_id_to_obs(nothing, i % role.ids, role.ids) if role.ids else nothing for i in range(count)]
+            [
+                concat_agent_id_to_obs(nothing, i % role.ids, role.ids) if role.ids else nothing
+                for i in range(self.count)
+            ]
         )
 
     def own(self, by_agent: Tensor) -> Tensor:
@@ -32,42 +39,65 @@ class View:
         return (by_member.mean(dim=-1) * weight).sum() / weight.sum().clamp(min=1)
 
     def observations(self, observation: Tensor) -> Tensor:
-        """The joint observation to each member's id and observation: (batch, member, feature)."""
-        ids = self.ids.expand(len(observation), -1, -1)
-        return torch.cat([ids, observation[:, self.observation_columns]], dim=-1)
+        """(..., joint observation) to each member's id and observation: (..., member, feature)."""
+        if self.role.team.solo:
+            return observation[..., None, :]
+        ids = self.ids.expand(*observation.shape[:-1], -1, -1)
+        return torch.cat([ids, observation[..., self.observation_columns]], dim=-1)
+
+    def actions(self, action: Tensor) -> Tensor:
+        """(..., joint action) to (..., member, action)."""
+        return action[..., self.action_columns]
 
     def state(self, observation: Tensor) -> Tensor:
-        """What a central critic sees: (batch, feature)."""
-        return observation[:, self.role.team.state_slice]
+        """What a central critic sees: (..., feature)."""
+        return observation[..., self.role.team.state_slice]
 
-    def act(self, actor: Network, observation: Tensor) -> Tensor:
+    def act(self, actor: Network, observation: Observation) -> Tensor:
         """Each member's action, from one call of the actor: (batch, member, action)."""
-        return _for_each_member(actor, self.observations(observation))
+        return self._by_member(actor(self._member_rows(observation)))
 
-    def value(self, critic: Network, observation: Tensor, action: Tensor) -> Tensor:
+    def value(self, critic: Network, observation: Observation, action: Tensor) -> Tensor:
         """The joint action's value to each member: (batch, member, critic)."""
         if self.role.central:
-            return critic(self.state(observation), action).unflatten(-1, (-1, len(self.members))).mT
-        return _for_each_member(critic, self.observations(observation), action[:, self.action_columns])
+            return critic(self._state_rows(observation, 1), action).unflatten(-1, (-1, self.count)).mT
+        return self._by_member(critic(self._member_rows(observation), self.actions(action).flatten(0, 1)))
 
-    def value_of_choice(self, critic: Network, observation: Tensor, action: Tensor, choice: Tensor) -> Tensor:
+    def value_of_choice(self, critic: Network, observation: Observation, action: Tensor, choice: Tensor) -> Tensor:
         """Likewise, had each member alone taken its (batch, member, action) `choice` instead."""
         if not self.role.central:
-            return _for_each_member(critic, self.observations(observation), choice)
-        count = len(self.members)
-        actions = action[:, None].repeat(1, count, 1).scatter(2, self.action_columns.expand_as(choice), choice)
-        values = _for_each_member(critic, self.state(observation)[:, None].expand(-1, count, -1), actions)
-        return values.unflatten(-1, (-1, count)).diagonal(dim1=1, dim2=3).mT
+            return self._by_member(critic(self._member_rows(observation), choice.flatten(0, 1)))
+        actions = action[:, None].repeat(1, self.count, 1).scatter(2, self.action_columns.expand_as(choice), choice)
+        values = self._by_member(critic(self._state_rows(observation, self.count), actions.flatten(0, 1)))
+        return values.unflatten(-1, (-1, self.count)).diagonal(dim1=1, dim2=3).mT
+
+    def _member_rows(self, joint: Observation) -> Observation:
+        if not isinstance(joint, Window):
+            return self.observations(joint).flatten(0, 1)
+        merge = merge_batch_and_agent_dim_of_time_major_sequence
+        sequence = joint.sequence[:, None] * self.count + torch.arange(self.count, device=joint.sequence.device)
+        inputs = merge(self.observations(joint.observation)), merge(self.actions(joint.previous_action))
+        return Window(*inputs, joint.time.repeat_interleave(self.count), sequence.flatten())
+
+    def _state_rows(self, joint: Observation, repeats: int) -> Observation:
+        if not isinstance(joint, Window):
+            return self.state(joint).repeat_interleave(repeats, dim=0)
+        picks = joint.time.repeat_interleave(repeats), joint.sequence.repeat_interleave(repeats)
+        return Window(self.state(joint.observation), joint.previous_action, *picks)
+
+    def _by_member(self, rows: Tensor) -> Tensor:
+        return rows.reshape(-1, self.count, rows.shape[-1])
 
 
-def joint_action(players: Sequence[tuple[View, Network]], observation: Tensor) -> Tensor:
+def joint_action(players: Sequence[tuple[View, Network]], observation: Observation) -> Tensor:
     """What the whole team does, given each policy's view and actor: (batch, joint action)."""
-    action = observation.new_empty(len(observation), players[0][0].role.team.action_size)
-    for view, actor in players:
-        action[:, view.action_columns] = view.act(actor, observation)
+    return assemble([(view, view.act(actor, observation)) for view, actor in players])
+
+
+def assemble(choices: Sequence[tuple[View, Tensor]]) -> Tensor:
+    """Each policy's (batch, member, action) in its place in the joint action."""
+    view, first = choices[0]
+    action = first.new_empty(len(first), view.role.team.action_size)
+    for view, choice in choices:
+        action[:, view.action_columns] = choice
     return action
-
-
-def _for_each_member(network: Network, *inputs: Tensor) -> Tensor:
-    """Networks get plain (row, feature) batches, which is all that a user's own has to handle."""
-    return network(*(x.flatten(0, 1) for x in inputs)).unflatten(0, inputs[0].shape[:2])

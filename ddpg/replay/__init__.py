@@ -1,5 +1,7 @@
-"""Experience replay."""
+"""Experience replay: one store, from which every kind of batch is served."""
 
-from ddpg.replay.buffer import Batch, Replay, ReplayBuffer
+from ddpg.replay.batches import Batch, Batcher
+from ddpg.replay.buffer import ReplayBuffer
+from ddpg.replay.store import Replay
 
-__all__ = ["Batch", "Replay", "ReplayBuffer"]
+__all__ = ["Batch", "Batcher", "Replay", "ReplayBuffer"]

@@ -1,4 +1,8 @@
-"""The replay's inner loops. buffer.py describes the layout and checks the shapes."""
+"""The replay's inner loops. store.py describes the layout and checks the shapes.
+
+`rings` is (rows in all the lanes, rows in one). `segments` says where each stretch of a joint observation is
+stored: how many rows back, whether among the pixels, at which column there, at which column here, and its length.
+"""
 
 import numpy as np
 from numpy import ndarray
@@ -8,17 +12,18 @@ from ddpg.team import Status
 
 ABSENT, GOING, TERMINATED = int(Status.ABSENT), int(Status.GOING), int(Status.TERMINATED)
 
-Store = tuple[ndarray, ndarray, ndarray, ndarray, ndarray]  # observation, action, reward, status, age
+Store = tuple[ndarray, ndarray, ndarray, ndarray, ndarray, ndarray]  # floats, pixels, action, reward, status, age
+Rings = tuple[int, int]
 
 
 @helper
-def copy_row(source: ndarray, source_row: int, target: ndarray, target_row: int) -> None:
-    for column in range(source.shape[1]):
-        target[target_row, column] = source[source_row, column]
+def _copy(source: ndarray, target: ndarray, length: int) -> None:
+    for column in range(length):
+        target[column] = source[column]
 
 
 @helper
-def is_step(status: ndarray, row: int) -> bool:
+def _is_step(status: ndarray, row: int) -> bool:
     """Whether anyone acted in this row; if not, it holds only the observation that an episode reached."""
     acted = False
     for agent in range(status.shape[1]):
@@ -27,12 +32,29 @@ def is_step(status: ndarray, row: int) -> bool:
 
 
 @helper
-def following(row: int, lane_size: int) -> int:
-    return row + 1 if (row + 1) % lane_size else row + 1 - lane_size
+def _moved(row: int, by: int, rings: Rings) -> int:
+    if row >= rings[0] or by == 0:
+        return row + by
+    place = row % rings[1]
+    return row - place + (place + by) % rings[1]
 
 
 @helper
-def random_below(generator: ndarray, limit: int) -> int:
+def _room(age: ndarray, rings: Rings, written: ndarray, lookback: int, row: int) -> tuple[int, int]:
+    """How many earlier rows of this episode can be read, and how many newer rows of any episode there are.
+
+    The first is negative if the frames that this row stacks have been overwritten.
+    """
+    if row >= rings[0]:
+        return np.int64(age[row]), len(age) - 1 - row  # type: ignore[return-value]
+    count = written[row // rings[1]]
+    newer = (count - 1 - row) % rings[1]
+    older = min(count, rings[1]) - 1 - newer
+    return age[row] if age[row] <= older else older - lookback, newer
+
+
+@helper
+def _random_below(generator: ndarray, limit: int) -> int:
     """SplitMix64, whose whole state is `generator[0]`."""
     generator[0] += np.uint64(0x9E3779B97F4A7C15)
     bits = generator[0]
@@ -42,23 +64,27 @@ def random_below(generator: ndarray, limit: int) -> int:
 
 
 @helper
-def _open_row(store: Store, written: ndarray, lane: int, observations: ndarray, age: np.int64) -> int:
-    """Write an observation over the lane's oldest row; returns the number of steps that this drops."""
-    stored_observation, _, _, stored_status, stored_age = store
-    lane_size = len(stored_age) // len(written)
-    row = lane * lane_size + written[lane] % lane_size
-    dropped = is_step(stored_status, row)
-    copy_row(observations, lane, stored_observation, row)
-    for agent in range(stored_status.shape[1]):
-        stored_status[row, agent] = ABSENT
-    stored_age[row] = age
-    written[lane] += 1
+def _open_row(store: Store, segments: ndarray, row: int, observation: ndarray, new_age: np.int64) -> int:
+    """Write an observation's newest frame over a row; returns the number of steps that this drops."""
+    floats, pixels, _, _, status, age = store
+    dropped = _is_step(status, row)
+    for number in range(len(segments)):
+        back, is_pixels, there, here, length = segments[number]
+        if back == 0 and is_pixels:
+            _copy(observation[here:], pixels[row, there:], length)
+        elif back == 0:
+            _copy(observation[here:], floats[row, there:], length)
+    for agent in range(status.shape[1]):
+        status[row, agent] = ABSENT
+    age[row] = new_age
     return 1 if dropped else 0
 
 
 @kernel
 def add(
     store: Store,
+    segments: ndarray,
+    rings: Rings,
     written: ndarray,
     unfinished: ndarray,
     observation: ndarray,
@@ -69,63 +95,102 @@ def add(
     done: ndarray,
 ) -> int:
     """Append a step to each lane; returns the change in the number of stored steps."""
-    stored_observation, stored_action, stored_reward, stored_status, stored_age = store
-    lane_size = len(stored_age) // len(written)
+    floats, _, stored_action, stored_reward, stored_status, age = store
     change = 0
     for lane in range(len(written)):
-        row = lane * lane_size + (written[lane] - 1) % lane_size
+        row = lane * rings[1] + (written[lane] - 1) % rings[1]
         continues = unfinished[lane]
-        for column in range(observation.shape[1]):
-            continues &= stored_observation[row, column] == observation[lane, column]
+        for number in range(len(segments)):
+            back, is_pixels, there, here, length = segments[number]
+            for column in range(0 if back or is_pixels else length):
+                continues &= floats[row, there + column] == observation[lane, here + column]
         if not continues:
-            change -= _open_row(store, written, lane, observation, np.int64(0))
-            row = following(row, lane_size)
-        copy_row(action, lane, stored_action, row)
-        copy_row(reward, lane, stored_reward, row)
-        copy_row(status, lane, stored_status, row)
-        change += is_step(stored_status, row)
-        change -= _open_row(store, written, lane, next_observation, np.int64(stored_age[row]) + 1)
+            row = lane * rings[1] + written[lane] % rings[1]
+            change -= _open_row(store, segments, row, observation[lane], np.int64(0))
+            written[lane] += 1
+        _copy(action[lane], stored_action[row], action.shape[1])
+        _copy(reward[lane], stored_reward[row], reward.shape[1])
+        for agent in range(status.shape[1]):
+            stored_status[row, agent] = status[lane, agent]
+        change += _is_step(stored_status, row)
+        following = lane * rings[1] + written[lane] % rings[1]
+        change -= _open_row(store, segments, following, next_observation[lane], np.int64(age[row]) + 1)
+        written[lane] += 1
         unfinished[lane] = not done[lane]
     return change
 
 
 @kernel
-def draw(status: ndarray, written: ndarray, generator: ndarray, rows: ndarray) -> None:
-    """Fill `rows` with stored steps, each equally likely. There must be at least one."""
-    lane_size = len(status) // len(written)
-    filled = 0
-    for count in written:
-        filled = max(filled, min(count, lane_size))
+def draw(
+    store: Store,
+    rings: Rings,
+    written: ndarray,
+    lookback: int,
+    region: tuple[int, int, int],
+    generator: ndarray,
+    rows: ndarray,
+) -> None:
+    """Fill `rows` with steps, each equally likely. `region` is (first row, lanes, rows used in each); it has one."""
+    first, lanes, filled = region
     for sample in range(len(rows)):
         while True:
-            lane, place = divmod(random_below(generator, filled * len(written)), filled)
-            rows[sample] = lane * lane_size + place
-            if is_step(status, rows[sample]):
+            lane, place = divmod(_random_below(generator, lanes * filled), filled)
+            rows[sample] = row = first + lane * rings[1] + place
+            if _is_step(store[4], row) and (lookback == 0 or _room(store[5], rings, written, lookback, row)[0] >= 0):
                 break
 
 
 @kernel
-def gather(
+def extent(
+    age: ndarray, rings: Rings, written: ndarray, lookback: int, rows: ndarray, behind: ndarray, ahead: ndarray
+) -> None:
+    """How many steps of each row's episode lie before it, and how many from it on."""
+    for sample, row in enumerate(rows):
+        behind[sample], high = _room(age, rings, written, lookback, row)
+        low = np.int64(0)
+        while low < high:  # ages rise by one for just as long as the episode lasts
+            middle = (low + high + 1) // 2
+            if age[_moved(row, middle, rings)] == age[row] + middle:  # type: ignore[arg-type]
+                low = middle
+            else:
+                high = middle - 1  # type: ignore[assignment]
+        ahead[sample] = low
+
+
+@kernel
+def read(store: Store, segments: ndarray, rings: Rings, rows: ndarray, observation: ndarray) -> None:
+    """The joint observations of `rows`. A stack that reaches before its episode repeats the first frame."""
+    floats, pixels, _, _, _, age = store
+    for number in range(len(segments)):
+        back, is_pixels, there, here, length = segments[number]
+        for sample in range(len(rows)):
+            row = _moved(rows[sample], -min(back, age[rows[sample]]), rings) if back else rows[sample]
+            if is_pixels:
+                _copy(pixels[row, there:], observation[sample, here:], length)
+            else:
+                _copy(floats[row, there:], observation[sample, here:], length)
+
+
+@kernel
+def returns(
     store: Store,
-    lane_size: int,
+    rings: Rings,
     rows: ndarray,
     n_step: int,
     gamma: float,
-    observation: ndarray,
     action: ndarray,
     reward: ndarray,
     discount: ndarray,
-    next_observation: ndarray,
     present: ndarray,
     next_present: ndarray,
+    next_rows: ndarray,
 ) -> None:
-    """Fill a batch with the n-step transitions that start at `rows`."""
-    stored_observation, stored_action, stored_reward, status, _ = store
+    """The n-step transitions that start at `rows`, but for their observations."""
+    _, _, stored_action, stored_reward, status, _ = store
     agents = status.shape[1]
     for sample in range(len(rows)):
         first = last = row = rows[sample]
-        copy_row(stored_observation, row, observation, sample)
-        copy_row(stored_action, row, action, sample)
+        _copy(stored_action[row], action[sample], action.shape[1])
         for agent in range(agents):
             reward[sample, agent] = 0
         weight = 1.0
@@ -135,10 +200,10 @@ def gather(
                 reward[sample, agent] += weight * stored_reward[row, agent]
                 someone_left |= status[row, agent] > GOING
             weight *= gamma
-            last, row = row, following(row, lane_size)
-            if someone_left or not is_step(status, row):
+            last, row = row, _moved(row, np.int64(1), rings)  # type: ignore[arg-type]
+            if someone_left or not _is_step(status, row):
                 break
-        copy_row(stored_observation, row, next_observation, sample)
+        next_rows[sample] = row
         for agent in range(agents):
             goes_on = status[last, agent] != ABSENT and status[last, agent] != TERMINATED
             present[sample, agent] = status[first, agent] != ABSENT

@@ -12,6 +12,7 @@ import torch
 
 from ddpg.config import Config, ConfigSource, load_config
 from ddpg.config.yaml_files import plain, yaml_dump
+from ddpg.envs.goals import GoalRules
 from ddpg.envs.host import Factory
 from ddpg.envs.sampler import Sampler
 from ddpg.envs.vector import open_envs
@@ -141,14 +142,14 @@ class Launch(ExitStack):
         """One for training and, on an environment of its own, one for evaluation."""
         if config.tensorboard:
             TensorBoard.require()
-        seed = config.seed
+        seed, frames = config.seed, config.env.frame_stack
         envs = self.enter_context(open_envs(config.env, self.factory))
         with_state = config.multi_agent.critic == "central"
-        sampler = Sampler(envs, lambda env, n: derive_seed(seed, Stream.EPISODES, env, n), with_state)
+        sampler = Sampler(envs, lambda env, n: derive_seed(seed, Stream.EPISODES, env, n), with_state, frames)
         examiner, hosts = None, list(envs.hosts)
         if config.evaluation.every_steps:
             single = self.enter_context(open_envs(one_copy(config.env), self.factory))
-            examiner = Sampler(single, lambda _, n: derive_seed(seed, Stream.EVALUATION, n), with_state)
+            examiner = Sampler(single, lambda _, n: derive_seed(seed, Stream.EVALUATION, n), with_state, frames)
             hosts += single.hosts
         local = [getattr(host.host.env, "unwrapped", host.host.env) for host in hosts if isinstance(host, LocalHost)]
         if len(set(map(id, local))) < len(local):
@@ -157,8 +158,14 @@ class Launch(ExitStack):
 
     def _agent(self, roles: list[Role], sampler: Sampler, config: Config) -> TeamAgent:
         torch_seed = derive_seed(config.seed, Stream.TORCH)
-        self.enter_context(borrowing_torch(choose_device(config), choose_threads(config), torch_seed))
-        agent = TeamAgent(roles, config)
+        device, threads = choose_device(config, sampler.team), choose_threads(config, sampler.team)
+        self.enter_context(borrowing_torch(device, threads, torch_seed))
+        goals = None
+        if config.replay.hindsight:
+            (judge,) = self.enter_context(open_envs(one_copy(config.env), self.factory)).hosts
+            assert isinstance(judge, LocalHost)
+            goals = GoalRules(judge.host)
+        agent = TeamAgent(roles, config, goals)
         describe(agent.policies, sampler.codec.spaces, config.env, config.agent.gamma)
         name = config.env.id or "your environment"
         log.info(

@@ -10,7 +10,7 @@ import numpy as np
 
 from ddpg.envs.sampler import Sampler
 from ddpg.errors import Interrupted
-from ddpg.evaluation import play
+from ddpg.evaluation import play, success_rate
 from ddpg.experiment.checkpoints import Checkpoints
 from ddpg.experiment.metrics import AGENT_PREFIX, Metrics, Row
 from ddpg.experiment.vault import Vault
@@ -95,7 +95,8 @@ class Run:
     def _end_episode(self, env: int) -> None:
         rollout, history = self.sampler.rollouts[env], self.history
         history.add_episode(rollout)
-        row: Row = {"score": rollout.score, "episode_steps": rollout.steps, "noise_sigma": self.agent.sigma}
+        row: Row = {"score": rollout.score, "episode_steps": rollout.steps, "success": rollout.success}
+        row["noise_sigma"] = self.agent.sigma
         if not self.agent.team.solo:
             row |= {
                 AGENT_PREFIX + name: value for name, value in zip(self.agent.team.agents, rollout.returns, strict=True)
@@ -134,19 +135,21 @@ class Run:
     def _evaluate(self) -> None:
         """On the same episodes every time. If a signal cuts it short, it is still due after a resume."""
         assert self.examiner
-        returns = []
+        rollouts, player = [], self.agent.new_player()
         self.examiner.steps, self.examiner.activity = 0, f"step {self.agent.steps}, evaluation step"
         with self.clock.running(False):
             for episode in range(self.config.evaluation.episodes):
-                for _ in play(self.examiner, self.agent.learner.act, episode):
+                for _ in play(self.examiner, player, episode):
                     if self.stop.signal_number:
                         return
-                returns.append(self.examiner.rollouts[0].score)
+                rollouts.append(self.examiner.rollouts[0])
+            returns = [rollout.score for rollout in rollouts]
             mean = float(np.mean(returns))
             if self.history.add_evaluation(self.agent.steps, mean):
                 self.agent.check_weights()
                 self.checkpoints.save_best()
-            self._report({"evaluation_return": mean, "evaluation_std": float(np.std(returns))})
+            row: Row = {"evaluation_return": mean, "evaluation_std": float(np.std(returns))}
+            self._report(row | {"evaluation_success_rate": success_rate(rollouts)})
 
     def _report(self, row: Row) -> None:
         counts: Row = {

@@ -9,7 +9,7 @@ from ddpg.learning.fused import edges
 from ddpg.learning.fused.network import FusedNetwork
 from ddpg.learning.policy import SATURATION, Losses, Policy
 from ddpg.replay import Batch
-from ddpg.replay.buffer import empty_batch
+from ddpg.replay.batches import empty_batch
 
 _EVERYONE = np.zeros(0, np.int64)
 

@@ -6,7 +6,8 @@ import torch
 from ddpg.learning.fused import edges, passes
 from ddpg.learning.fused.simd import LANES
 from ddpg.learning.trainable import BETAS, EPSILON, Trainable
-from ddpg.networks import LAYER_NORM_EPSILON, LEAKY_SLOPE, OBSERVATION_CLIP, VARIANCE_EPSILON
+from ddpg.networks import LAYER_NORM_EPSILON, LEAKY_SLOPE
+from ddpg.perception import OBSERVATION_CLIP, VARIANCE_EPSILON
 
 _SLOPES = {"relu": 0.0, "leaky_relu": LEAKY_SLOPE, "tanh": passes.TANH}
 _LIMITS = (VARIANCE_EPSILON, OBSERVATION_CLIP)

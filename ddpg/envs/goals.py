@@ -1,0 +1,90 @@
+"""A goal environment's own rules for reward and success, applied to goals that it never had."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ddpg.envs.host import Host
+from ddpg.envs.spaces import flat_size, parts_of
+from ddpg.errors import InputError, RunError, summarize
+from ddpg.team import Status
+
+_KEYS = ("achieved_goal", "desired_goal")
+_NEEDS = "replay.hindsight needs a goal environment"
+
+
+class GoalRules:
+    """`host` has an environment of its own, which is only ever asked to judge."""
+
+    def __init__(self, host: Host) -> None:
+        space = host.env.observation_space if host.solo else None
+        if not (isinstance(space, spaces.Dict) and all(isinstance(space.get(key), spaces.Box) for key in _KEYS)):
+            found = f"its observation space is {space}" if host.solo else "this one is a team's"
+            raise InputError(f"{_NEEDS}, whose observation is a Dict with achieved_goal and desired_goal, but {found}")
+        starts = {path: start for path, start, _ in parts_of(space)}
+        self.achieved, self.desired = (slice(starts[key,], starts[key,] + flat_size(space[key])) for key in _KEYS)
+        self._shape = space["desired_goal"].shape or ()
+        if space["achieved_goal"].shape != self._shape:
+            raise InputError(f"{_NEEDS} whose achieved_goal and desired_goal have the same shape")
+        self._reward, self._terminated = (_method(host.env, f"compute_{name}") for name in ("reward", "terminated"))
+        if self._reward is None:
+            raise InputError(f"{_NEEDS} with a compute_reward(achieved_goal, desired_goal, info) method")
+
+        first = host.reset(seed=0).observation
+        start, goal = (np.ravel(first[key]).astype(np.float32) for key in _KEYS)
+        # Five rows, so that an answer for each dimension of a goal is not mistaken for one for each row.
+        achieved, desired = np.stack([goal, start, goal + 1, start, goal]), np.stack([goal, goal, goal, start, start])
+        try:
+            one_by_one = self._each(self._reward, achieved, desired)
+        except RunError as error:
+            raise InputError(f"{_NEEDS} that can judge a goal with an empty info, but {error}") from error
+        self._takes_batches = True
+        try:
+            self._takes_batches = np.array_equal(self.rewards(achieved, desired), one_by_one)
+        except Exception:
+            self._takes_batches = False
+        self._success_reward = one_by_one[0]
+        try:
+            self._ends_on_success = bool(self._each(self._terminated, achieved[:1], desired[:1])[0])
+        except RunError:
+            # With no rule to ask, real successes will tell. Until then, ending is what keeps values bounded.
+            self._terminated, self._ends_on_success = None, bool(self._success_reward > 0)
+
+    def rewards(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        if not self._takes_batches:
+            return self._each(self._reward, achieved, desired)
+        batches = (goals.astype(np.float64).reshape(-1, *self._shape) for goals in (achieved, desired))
+        return np.asarray(self._reward(*batches, {}), np.float64).reshape(len(achieved))
+
+    def ends(self, achieved: np.ndarray, desired: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        if not self._ends_on_success:
+            return np.zeros(len(rewards), np.bool_)
+        if self._terminated is None:
+            return rewards >= self._success_reward
+        return self._each(self._terminated, achieved, desired) > 0  # given a batch, it answers once for all of it
+
+    def notice(self, reward: np.ndarray, status: np.ndarray) -> None:
+        if self._terminated is None and (succeeded := reward[:, 0] >= self._success_reward).any():
+            self._ends_on_success = bool((status[succeeded, 0] == Status.TERMINATED).all())
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"ends_on_success": self._ends_on_success}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._ends_on_success = state["ends_on_success"]
+
+    def _each(self, rule: Callable[..., Any], achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        pairs = zip(*(goals.astype(np.float64).reshape(-1, *self._shape) for goals in (achieved, desired)), strict=True)
+        try:
+            return np.array([rule(one, goal, {}) for one, goal in pairs], np.float64).reshape(len(achieved))
+        except Exception as error:
+            raise RunError(f"{getattr(rule, '__name__', 'its rule')} failed: {summarize(error)}") from error
+
+
+def _method(env: Any, name: str) -> Any:
+    try:
+        return env.get_wrapper_attr(name)
+    except AttributeError:
+        return None
