@@ -27,7 +27,7 @@ _HOMES = {
     "load": "playing",
     "train": "training",
 }
-_PUBLIC_MODULES = ("envs", "errors", "sequences", "utils")
+_PUBLIC_MODULES = ("data", "envs", "errors", "sequences", "utils")
 
 
 def __getattr__(name: str) -> Any:

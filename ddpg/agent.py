@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from torch import nn
 
 from ddpg.config import ConfigSource, load_config
+from ddpg.config.schema import SAMPLER
 from ddpg.envs.spaces import ActionScale, AgentSpaces
 from ddpg.errors import InputError
 from ddpg.experiment.saved import SavedTeam
@@ -42,6 +43,8 @@ class Agent:
         self._config = load_config(cfg, [f"seed={random_seed}", "env.num_envs=1"])
         if self._config.replay.hindsight or self._config.env.frame_stack > 1:
             raise InputError("replay.hindsight and env.frame_stack need to know the environment; use ddpg.train")
+        if self._config.data.input != SAMPLER or self._config.data.output:
+            raise InputError("data.input and data.output belong to a whole run; use ddpg.train")
         bounds = [
             as_row(name, np.full(action_size, bound) if np.size(bound) == 1 else bound, action_size)[0]
             for name, bound in (("low", -1 if low is None else low), ("high", 1 if high is None else high))

@@ -16,6 +16,7 @@ EXTRAS = {
     "pettingzoo": "multiagent",
     "mpe2": "multiagent",
     "tensorboard": "tensorboard",
+    **dict.fromkeys(("h5py", "lz4", "minari", "pyarrow"), "offline"),
 }
 # Named package by package, so that the line works however ddpg itself was installed.
 PACKAGES = {
@@ -23,6 +24,7 @@ PACKAGES = {
     "mujoco": '"gymnasium[mujoco]"',
     "robotics": 'gymnasium-robotics "mujoco<3.12"',
     "multiagent": "pettingzoo mpe2",
+    "offline": "h5py lz4 minari pyarrow",
     "tensorboard": "tensorboard",
 }
 

@@ -18,6 +18,4 @@ def total_memory() -> int:
 
 def require_memory(size: int, what: str) -> None:
     if size > (total := total_memory()):
-        raise InputError(
-            f"{what} needs {size / 1e9:,.1f} GB, more than this machine's {total / 1e9:,.1f} GB of memory; lower it"
-        )
+        raise InputError(f"{what} needs {size / 1e9:,.1f} GB, more than this machine's {total / 1e9:,.1f} GB of memory")

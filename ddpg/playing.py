@@ -1,6 +1,7 @@
 """A trained policy, ready to act."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,17 @@ import torch
 
 from ddpg.config import Config, ConfigSource, load_config
 from ddpg.envs.codec import BadValueError, Codec
+from ddpg.envs.sampler import Sampler
 from ddpg.errors import InputError
 from ddpg.experiment.saved import SavedTeam, open_saved
 from ddpg.files import PathLike
 from ddpg.learning.acting import Player, make_player
 from ddpg.learning.view import View, joint_action
-from ddpg.team import SOLO, Role, Window
+from ddpg.team import SOLO, Role, Step, Window
+
+log = logging.getLogger("ddpg")
+
+STEPS_WITHOUT_LIMIT = 10_000  # where an episode is cut if the environment states no time limit
 
 
 class Actors:
@@ -59,6 +65,26 @@ class TrainedPolicy:
         """Call it when an episode begins: it clears the memory and the stacked frames."""
         self._player.reset(0)
         self._before = None
+
+
+def play(
+    sampler: Sampler, player: Player, episode: int, alter: Callable[[np.ndarray], np.ndarray] | None = None
+) -> Iterator[Step]:
+    """The steps of one episode in the sampler's only environment; its rollout has the returns."""
+    sampler.begin(0, episode)
+    player.reset(0)
+    for _ in range(sampler.envs.layout.max_episode_steps or STEPS_WITHOUT_LIMIT):
+        action = player.act(sampler.observation)
+        step = sampler.step(alter(action) if alter else action)
+        player.took(step.action)
+        yield step
+        if step.done[0]:
+            return
+    if not episode:
+        log.warning(
+            "An evaluation episode was cut after %s steps; set env.max_episode_steps to choose the limit.",
+            f"{STEPS_WITHOUT_LIMIT:,}",
+        )
 
 
 def load(path: PathLike, *, config: ConfigSource = None) -> TrainedPolicy:

@@ -107,10 +107,10 @@ def draw_scores(curves: Sequence[Scores], names: Sequence[str], image_format: st
                 line = _average_line(axes, values, window, color=f"C{offset}", linewidth=1, linestyle=":")
                 labelled.append((line, agent))
         axes.set_ylabel("score")
-        bottom.set_xlabel("episode")
+        bottom.set_xlabel(unit := " or ".join(dict.fromkeys(curve.unit for curve in curves)))
         if with_success:
             bottom.set(ylabel="success rate", ylim=(-0.05, 1.05))
-        axes.set_title(f"Score per episode, and its mean over the last {window}", loc="left")
+        axes.set_title(f"Score per {unit}, and its mean over the last {window}", loc="left")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         lines, labels = zip(*labelled, strict=True)
         columns = max(1, min(4, 80 // (max(map(len, labels)) + 8)))

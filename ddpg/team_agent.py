@@ -16,18 +16,34 @@ from ddpg.learning.policy import Losses, build_policies
 from ddpg.replay import Replay
 from ddpg.replay.hindsight import Goals
 from ddpg.replay.serving import Server
+from ddpg.replay.store import Rows
 from ddpg.seeds import Stream, derive_seed
 from ddpg.team import Role, Step
 
+_FLOATS_AT_ONCE = 250_000
 _PARTS = ("exploration", "player", "replay", "server")
 
 
 class TeamAgent:
-    def __init__(self, roles: Sequence[Role], config: Config, goals: Goals | None = None) -> None:
+    """`shares` weigh the live steps and then each of the `recordings`, whose lists of episodes are used up."""
+
+    def __init__(
+        self,
+        roles: Sequence[Role],
+        config: Config,
+        goals: Goals | None = None,
+        recordings: Sequence[list[Rows]] = (),
+        shares: Sequence[float] = (1.0,),
+        is_live: bool = True,
+    ) -> None:
         self.config, self.team, self.goals = config, roles[0].team, goals
-        self.device = choose_device(config, self.team)
+        self.device, self.shares, self.is_live = choose_device(config, self.team), shares, is_live
         seed, envs = config.seed, config.env.num_envs
-        self.replay = Replay(self.team, config.replay.size, envs, derive_seed(seed, Stream.REPLAY))
+        recorded_rows = sum(len(rows.status) for episodes in recordings for rows in episodes)
+        lanes, replay_seed = envs if is_live else 0, derive_seed(seed, Stream.REPLAY)
+        self.replay = Replay(self.team, config.replay.size, lanes, replay_seed, recorded_rows)
+        for episodes in recordings:
+            self.replay.add_recording(episodes)
         self.server = Server(self.replay, config, goals, derive_seed(seed, Stream.BATCHES))
         self.policies = build_policies(roles, config, self.device, derive_seed(seed, Stream.NETWORKS))
         with announcing_compilation():
@@ -37,6 +53,7 @@ class TeamAgent:
         self.exploration = make_exploration(config.noise, self.policies, envs, derive_seed(seed, Stream.EXPLORATION))
         self.generator = np.random.default_rng(derive_seed(seed, Stream.TARGET_NOISE))
         self.steps = self.updates = 0
+        self.offline_updates = 0  # those that no live step earned
         self.pretrained = False  # a pretrained actor also acts during the warm-up
 
     @property
@@ -70,6 +87,17 @@ class TeamAgent:
             observation[:, self.goals.desired] = observation[:, self.goals.achieved]
             self.learner.observe(observation, present)
 
+    def observe_recordings(self) -> None:
+        """Take the statistics of the recorded steps; call it once, when a run begins."""
+        at_once = max(1, _FLOATS_AT_ONCE // self.team.observation_size)
+        for recording in self.replay.recordings:
+            for start in recording[::at_once]:
+                rows = np.arange(start, min(start + at_once, recording.stop))
+                rows = rows[self.replay.status[rows].any(axis=1)]
+                self.observe(self.replay.observations(rows), self.replay.status[rows])
+                if self.goals:
+                    self.goals.notice(self.replay.reward[rows], self.replay.status[rows])
+
     def begin_episode(self, env: int) -> None:
         self.replay.cut(env)
         self.exploration.reset(env)
@@ -78,11 +106,15 @@ class TeamAgent:
     def learn(self) -> list[Losses]:
         """Make the updates that the steps so far have earned."""
         training, settings = self.config.training, self.config.agent
-        due = int((self.steps - training.warmup_steps) * training.updates_per_step + 1e-9)
+        earned = int((self.steps - training.warmup_steps) * training.updates_per_step + 1e-9) if self.is_live else 0
+        due = self.offline_updates + max(earned, 0)
+        shares = self.shares
+        if not len(self.replay):  # before the first live step, even a recording with no share is all there is
+            shares = [0, *(shares[1:] if any(shares[1:]) else [1] * len(shares[1:]))]
         losses: list[Losses] = []
         while self.updates < due:
             self.updates += 1
-            batch = self.server.sample([1])
+            batch = self.server.sample(shares)
             shape = batch.action.shape
             noise = (
                 self.generator.standard_normal(shape, np.float32)
@@ -111,6 +143,7 @@ class TeamAgent:
         return {
             "steps": self.steps,
             "updates": self.updates,
+            "offline_updates": self.offline_updates,
             "pretrained": self.pretrained,
             "generator": self.generator.bit_generator.state,
             **{name: getattr(self, name).state_dict() for name in _PARTS},
@@ -119,6 +152,7 @@ class TeamAgent:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps, self.updates, self.pretrained = state["steps"], state["updates"], state["pretrained"]
+        self.offline_updates = state["offline_updates"]
         self.generator.bit_generator.state = state["generator"]
         for name in _PARTS:
             getattr(self, name).load_state_dict(state[name])

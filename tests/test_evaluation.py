@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import ddpg
-from ddpg import evaluation
+from ddpg import playing
 from ddpg.errors import InputError
 from tests.helpers import task, train
 from tests.tasks import Task
@@ -63,6 +63,6 @@ def test_nor_can_it_have_a_network_imported():
 
 
 def test_an_episode_without_an_end_is_cut(monkeypatch, caplog):
-    monkeypatch.setattr(evaluation, "STEPS_WITHOUT_LIMIT", 30)
+    monkeypatch.setattr(playing, "STEPS_WITHOUT_LIMIT", 30)
     assert train("training.steps=5", "evaluation.every_steps=5", env=lambda: Task(length=None)).best_return == 30
     assert "env.max_episode_steps" in caplog.text

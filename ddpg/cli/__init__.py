@@ -9,11 +9,17 @@ from pathlib import Path
 from types import FrameType, ModuleType
 
 from ddpg import __version__
-from ddpg.cli import evaluate, plot, presets, train
+from ddpg.cli import evaluate, plot, presets, record, train
 from ddpg.cli.output import command_line, messages_to_stderr, print_json, stdout_to_stderr
 from ddpg.errors import InputError, Interrupted, RunError
 
-COMMANDS: dict[str, ModuleType] = {"train": train, "evaluate": evaluate, "plot": plot, "presets": presets}
+COMMANDS: dict[str, ModuleType] = {
+    "train": train,
+    "evaluate": evaluate,
+    "plot": plot,
+    "presets": presets,
+    "record": record,
+}
 
 
 def main(argv: Sequence[str] | None = None, script: str | None = None) -> int:

@@ -8,36 +8,47 @@ from ddpg.errors import InputError
 
 if TYPE_CHECKING:
     from ddpg.evaluation import EvaluationResult
+    from ddpg.experiment.saved import SavedTeam
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", nargs="?", metavar="DIR", help="play this run's best (default: the newest run)")
-    parser.add_argument("--actor", metavar="FILE", help="play these weights instead")
-    parser.add_argument("--critic", metavar="FILE", help="compare its estimates with the returns that follow")
+def add_weights_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", nargs="?", metavar="DIR", help="take this run's best (default: the newest run)")
+    parser.add_argument("--actor", metavar="FILE", help="take these weights instead")
     parser.add_argument("--env", metavar="ID", help="the environment (default: the one it was trained on)")
     parser.add_argument("--config", metavar="FILE", help="take the environment and your own networks from here")
-    parser.add_argument("--episodes", type=int, default=10, metavar="N", help="how many (default: 10)")
-    parser.add_argument("--seed", type=int, default=0, metavar="S", help="episode i uses seed S+i (default: 0)")
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
 
 
-def run(arguments: argparse.Namespace) -> "EvaluationResult":
+def add_playing_arguments(parser: argparse.ArgumentParser) -> None:
+    add_weights_arguments(parser)
+    parser.add_argument("--episodes", type=int, default=10, metavar="N", help="how many (default: 10)")
+    parser.add_argument("--seed", type=int, default=0, metavar="S", help="episode i uses seed S+i (default: 0)")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_playing_arguments(parser)
+    parser.add_argument("--critic", metavar="FILE", help="compare its estimates with the returns that follow")
+
+
+def saved_team(arguments: argparse.Namespace) -> "SavedTeam":
     if arguments.run and arguments.actor:
         raise InputError("give a run's folder or --actor, not both")
 
     import torch
 
-    from ddpg.evaluation import evaluate
+    from ddpg.experiment.saved import open_saved
 
     torch.set_num_threads(1)  # one observation at a time is too little to share
-    return evaluate(
-        arguments.actor or arguments.run,
-        arguments.critic,
-        env=arguments.env,
-        config=arguments.config,
-        episodes=arguments.episodes,
-        seed=arguments.seed,
-    )
+    return open_saved(arguments.actor or arguments.run, getattr(arguments, "critic", None))
+
+
+def run(arguments: argparse.Namespace) -> "EvaluationResult":
+    from ddpg.evaluation import examine
+    from ddpg.stage import Stage, require_count
+
+    require_count("episodes", arguments.episodes, 1)
+    with Stage(saved_team(arguments), arguments.env, arguments.config, arguments.seed) as stage:
+        return examine(stage, arguments.episodes)
 
 
 def fields(result: "EvaluationResult") -> dict[str, Any]:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 class Trained(NamedTuple):
     result: "TrainResult"
-    needs_config: bool  # whether evaluating it imports the user's own code
+    flags: list[Any]  # what evaluating it needs besides the weights
 
 
 def add_config_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,11 +58,13 @@ def run(arguments: argparse.Namespace) -> Trained:
 
     from ddpg.cli.progress import progress_display
     from ddpg.envs.making import OWN_WRAPPERS, is_known_module, module_named_by
+    from ddpg.experiment.saved import open_saved
     from ddpg.training.launch import Launch
 
     with Launch() as launch:
         if config:
-            active = launch.start(config, arguments.out, arguments.actor, arguments.critic)
+            saved = open_saved(arguments.actor, arguments.critic) if arguments.actor or arguments.critic else None
+            active = launch.start(config, arguments.out, saved)
         else:
             folder = None if arguments.resume is True else arguments.resume
             active = launch.resume(folder, arguments.config, arguments.set)
@@ -70,7 +72,10 @@ def run(arguments: argparse.Namespace) -> Trained:
             result = launch.train(active, watch=watch)
     module, model = module_named_by(active.config.env.id or ""), active.config.model
     wrappers = [wrapper for wrapper in active.config.env.wrappers if wrapper.name not in OWN_WRAPPERS]
-    return Trained(result, bool(model.actor or model.critic or wrappers or (module and not is_known_module(module))))
+    flags: list[Any] = [] if active.config.env.id else ["--env", "YOUR_ENVIRONMENT"]
+    if model.actor or model.critic or wrappers or (module and not is_known_module(module)):
+        flags += ["--config", result.directory / "config.yaml"]  # its word is needed to import the user's code
+    return Trained(result, flags)
 
 
 def fields(trained: Trained) -> dict[str, Any]:
@@ -79,9 +84,7 @@ def fields(trained: Trained) -> dict[str, Any]:
 
 def summary(trained: Trained, arguments: argparse.Namespace) -> str:
     result = trained.result
-    flags = ["--actor", result.best_actor, "--critic", result.best_critic]
-    if trained.needs_config:
-        flags += ["--config", result.directory / "config.yaml"]
+    flags = ["--actor", result.best_actor, "--critic", result.best_critic, *trained.flags]
     best = "" if result.best_return is None else f" Best evaluation return: {result.best_return:,.1f}."
     return (
         f"Trained {result.steps:,} steps ({result.episodes:,} episodes) in {result.train_seconds:,.1f} s, "

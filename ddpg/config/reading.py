@@ -7,7 +7,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from ddpg import presets
-from ddpg.config.schema import ALGORITHMS, LIMITS, Config, conflicts, fold, resolve, settings
+from ddpg.config.conflicts import conflicts
+from ddpg.config.schema import ALGORITHMS, LIMITS, Config, fold, resolve, settings
 from ddpg.config.yaml_files import KeyPath, parse, plain, read_document, to_yaml
 from ddpg.errors import InputError, MissingFileError, suggestion
 from ddpg.files import PathLike, as_path

@@ -1,23 +1,16 @@
 """Every setting with its type, range and default. docs/configuration.md explains them."""
 
 import re
-from collections.abc import Iterator
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+SAMPLER = "sampler"
 DEFAULT_STEPS = 10_000
 LIMITS = ("steps", "episodes", "minutes")
 ALGORITHMS: dict[str, dict[str, float]] = {
     "ddpg": {"critics": 1, "actor_delay": 1, "target_noise": 0.0},
     "td3": {"critics": 2, "actor_delay": 2, "target_noise": 0.2},
-}
-_UNSUPPORTED = {
-    ("replay.hindsight", "model.memory"): "a new goal would have to hold for a whole window",
-    ("replay.hindsight", "env.frame_stack"): "each stacked frame would carry a goal of its own",
-    ("model.memory", "noise.kind"): "the shifted actor would need a memory of its own",
-    ("model.memory", "model.actor"): "your own network gets no recurrent core",
-    ("model.memory", "model.critic"): "your own network gets no recurrent core",
 }
 _DOTTED_NAME = r"[^\W\d]\w*(\.[^\W\d]\w*)*"
 
@@ -67,8 +60,12 @@ def _device(value: str) -> str:
     return value
 
 
+def is_import_path(text: str) -> bool:
+    return bool(re.fullmatch(rf"{_DOTTED_NAME}:[^\W\d]\w*", text))
+
+
 def _import_path(value: str) -> str:
-    if not re.fullmatch(rf"{_DOTTED_NAME}:\w+", value):
+    if not is_import_path(value):
         raise ValueError("should have the form module:Class")
     return value
 
@@ -86,6 +83,7 @@ Widths = Annotated[list[PositiveCount], BeforeValidator(_widths)]
 ImportPath = Annotated[str, AfterValidator(_import_path)]
 Keywords = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
 Activation = Word[Literal["relu", "leaky_relu", "tanh"]]
+Source = Annotated[str, Field(min_length=1), BeforeValidator(lambda text: SAMPLER if _word(text) == SAMPLER else text)]
 Memory = Annotated[Literal["none", "gru", "lstm"], BeforeValidator(lambda value: _word(value or "none"))]
 
 
@@ -124,6 +122,7 @@ class AgentConfig(Section):
     preactivation_penalty: NonNegative = 1e-3
     weight_decay: NonNegative = 0.0
     max_grad_norm: Maybe[Positive] = None
+    bc_weight: NonNegative = 0.0
 
 
 class ModelConfig(Section):
@@ -160,6 +159,7 @@ class TrainingConfig(Section):
     target_return: Maybe[Real] = None
     warmup_steps: Count = 1000
     updates_per_step: NonNegative = 1.0
+    offline_updates: Count = 0
 
 
 class EvaluationConfig(Section):
@@ -175,6 +175,22 @@ class CheckpointConfig(Section):
 class MultiAgentConfig(Section):
     critic: Word[Literal["central", "independent"]] = "central"
     policies: Word[Literal["shared", "separate"] | PositiveCount] = "shared"
+
+
+class SourceConfig(Section):
+    source: Source
+    share: Maybe[NonNegative] = None
+
+
+class DataConfig(Section):
+    input: Annotated[
+        Source | Annotated[list[SourceConfig], Field(min_length=1)],
+        BeforeValidator(lambda value: _entries(value, "source") if isinstance(value, list | dict) else value),
+    ] = SAMPLER
+    input_config: Keywords = {}
+    output: Maybe[str] = None
+    output_config: Keywords = {}
+    actions_in_input_normalized: Word[Literal["auto", True, False]] = "auto"
 
 
 class Config(Section):
@@ -194,6 +210,7 @@ class Config(Section):
     evaluation: EvaluationConfig = EvaluationConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
     multi_agent: MultiAgentConfig = MultiAgentConfig()
+    data: DataConfig = DataConfig()
 
 
 def resolve(config: Config) -> Config:
@@ -219,54 +236,10 @@ def settings(config: Config) -> dict[str, Any]:
     return flat
 
 
-def conflicts(config: Config) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Settings that are valid alone but not together: the keys involved, and what is wrong."""
-    model, noise = config.model, config.noise
-    if model.action_layer > len(model.critic_hidden):
-        yield (
-            ("model.action_layer", "model.critic_hidden"),
-            f"model.action_layer is {model.action_layer}, but the critic's layers are numbered "
-            f"0 to {len(model.critic_hidden)}",
-        )
-    if (noise.final_sigma is None) != (noise.decay_steps is None):
-        yield (
-            ("noise.final_sigma", "noise.decay_steps"),
-            "noise.final_sigma and noise.decay_steps make one schedule; give both or neither",
-        )
-    if config.training.target_return is not None and not config.evaluation.every_steps:
-        yield (
-            ("training.target_return", "evaluation.every_steps"),
-            "training.target_return is the return of an evaluation, but evaluation.every_steps is 0",
-        )
-    if config.replay.size < (config.env.frame_stack + 1) * config.env.num_envs:
-        yield (
-            ("replay.size", "env.num_envs"),
-            f"replay.size is {config.replay.size}, but must be at least {config.env.frame_stack + 1} for each environment",
-        )
-    features = {
-        "model.memory": model.memory != "none",
-        "replay.hindsight": bool(config.replay.hindsight),
-        "env.frame_stack": config.env.frame_stack > 1,
-        "noise.kind": noise.kind == "parameter",
-        "model.actor": bool(model.actor),
-        "model.critic": bool(model.critic),
-    }
-    for pair, reason in _UNSUPPORTED.items():
-        if all(features[key] for key in pair):
-            yield (
-                pair,
-                f"{' cannot be combined with '.join(f'{key}: {settings(config)[key]}' for key in pair)}: {reason}",
-            )
-    if config.backend == "fused" and (obstacle := fused_obstacle(config)):
-        yield ("backend",), f"backend is fused, but {obstacle}; use backend: auto"
-
-
-def fused_obstacle(config: Config) -> str | None:
-    """Why the fused learner cannot run these settings, if it cannot."""
-    if config.device.startswith("cuda"):
-        return "the fused learner runs only on a CPU"
-    if config.model.actor or config.model.critic:
-        return "your own network (model.actor or model.critic) runs only on the torch learner"
-    if config.model.memory != "none":
-        return "model.memory runs only on the torch learner"
-    return None
+def sources_of(config: Config) -> list[tuple[str, float]]:
+    """Each source of experience with its share of a batch. Those without one split what the others leave."""
+    if isinstance(config.data.input, str):
+        return [(config.data.input, 1.0)]
+    stated = [entry.share for entry in config.data.input if entry.share is not None]
+    rest = max(1 - sum(stated), 0) / max(len(config.data.input) - len(stated), 1)
+    return [(entry.source, rest if entry.share is None else entry.share) for entry in config.data.input]

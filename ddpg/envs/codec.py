@@ -41,6 +41,10 @@ class Codec:
                 action[columns] = 0
         return actions[agents[0]] if self.team.solo else actions
 
+    def from_env(self, action: np.ndarray) -> np.ndarray:
+        """(row, joint action) in the environment's units, to [-1, 1]."""
+        return np.hstack([scale.from_env(action[:, columns]) for scale, columns in self._actions.values()])
+
     def read_observation(self, observation: Any, state: Any, joint: np.ndarray, before: np.ndarray | None) -> None:
         """Write into a row of zeros, which is what remains for agents that observe nothing.
 

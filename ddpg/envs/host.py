@@ -1,6 +1,7 @@
 """One environment of either kind behind the same few calls, in this process or in a worker."""
 
 import logging
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -34,6 +35,7 @@ class Layout(NamedTuple):
     action_spaces: dict[Any, gymnasium.Space[Any]]
     max_episode_steps: int | None
     metadata: dict[str, Any]
+    spec_json: str | None = None  # how to make it again, if that can be written down
 
 
 class Host:
@@ -60,7 +62,9 @@ class Host:
                 if not isinstance(getattr(env, space, None), gymnasium.Space):
                     raise InputError(f"the environment's {space} is missing, or is not a Gymnasium space")
             limit = self.max_episode_steps or _time_limit(env)
-            return Layout(True, {SOLO: env.observation_space}, {SOLO: env.action_space}, limit, metadata)
+            return Layout(
+                True, {SOLO: env.observation_space}, {SOLO: env.action_space}, limit, metadata, _spec_json(env)
+            )
         observations = {agent: env.observation_space(agent) for agent in env.possible_agents}
         actions = {agent: env.action_space(agent) for agent in env.possible_agents}
         return Layout(False, observations, actions, self.max_episode_steps, metadata)
@@ -127,6 +131,14 @@ class Host:
                         summarize(error),
                     )
         return self._last_state
+
+
+def _spec_json(env: Any) -> str | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return str(env.spec.to_json())
+    except Exception:  # there is no spec, or it holds functions
+        return None
 
 
 def _time_limit(env: Any) -> int | None:

@@ -4,10 +4,11 @@ Environments cannot be pickled reliably, so an episode is stored as its seed and
 playing them again. A checksum of all that the environment returned shows whether that worked.
 """
 
+import copy
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,16 @@ from ddpg.team import Step
 _SUCCESS_KEYS = ("is_success", "success")
 
 
+class Moment(NamedTuple):
+    """What a reset or a step gave, in the environment's own values."""
+
+    observation: Any
+    state: Any
+    action: Any = None
+    rewards: Any = None
+    status: Any = None
+
+
 @dataclass
 class Rollout:
     """One environment's episode so far."""
@@ -33,6 +44,7 @@ class Rollout:
     actions: bytearray = field(default_factory=bytearray)
     checksum: int = 0
     info: Any = None
+    trace: list[Moment] = field(default_factory=list)  # only if the sampler `keeps_traces`
 
     @property
     def score(self) -> float:
@@ -44,6 +56,18 @@ class Rollout:
         """1 or 0 by the newest step's info, on tasks that say."""
         said = [self.info[key] for key in _SUCCESS_KEYS if key in self.info] if isinstance(self.info, dict) else []
         return float(np.all(said[0])) if said else None
+
+
+def checked_spaces(envs: VectorEnv) -> dict[Any, AgentSpaces]:
+    layout, spaces = envs.layout, {}
+    if not layout.action_spaces:
+        raise InputError("the environment has no agents")
+    for agent, action_space in layout.action_spaces.items():
+        whose = "" if layout.solo else f" of {agent}"
+        flat_size(layout.observation_spaces[agent], f"the observation space{whose}")
+        action_space = check_action_space(action_space, f"the action space{whose}")
+        spaces[agent] = AgentSpaces(layout.observation_spaces[agent], action_space)
+    return spaces
 
 
 class Sampler:
@@ -59,14 +83,8 @@ class Sampler:
     ) -> None:
         self.envs, self.seed_of, self.activity = envs, seed_of, activity
         self.steps = 0
-        layout, spaces = envs.layout, {}
-        if not layout.action_spaces:
-            raise InputError("the environment has no agents")
-        for agent, action_space in layout.action_spaces.items():
-            whose = "" if layout.solo else f" of {agent}"
-            flat_size(layout.observation_spaces[agent], f"the observation space{whose}")
-            action_space = check_action_space(action_space, f"the action space{whose}")
-            spaces[agent] = AgentSpaces(layout.observation_spaces[agent], action_space)
+        layout, spaces = envs.layout, checked_spaces(envs)
+        self.keeps_traces = False
         try:
             state = envs.ask_each("report_state")[0] if with_state and not layout.solo else None
         except Exception as error:
@@ -94,6 +112,8 @@ class Sampler:
             raise self._failure(env, "reset", error) from error
         checksum = zlib.crc32(self.observation[env].data)
         self.rollouts[env] = Rollout(number, outcome.agents, [0.0] * len(self.team.agents), checksum=checksum)
+        if self.keeps_traces:
+            self.rollouts[env].trace.append(copy.deepcopy(Moment(outcome.observation, outcome.state)))
 
     def step(self, action: np.ndarray) -> Step:
         """Take the (env, joint action). Where `done` is set, `begin` must come before the next step."""
@@ -158,6 +178,11 @@ class Sampler:
         self.codec.read_observation(outcome.observation, outcome.state, observation, step.observation[env])
         step.reward[env] = rewards = self.codec.read_rewards(outcome, rollout.agents, step.status[env])
         step.done[env] = not outcome.agents
+        if self.keeps_traces:
+            sent = self.codec.env_action(step.action[env], rollout.agents)
+            rollout.trace.append(
+                copy.deepcopy(Moment(outcome.observation, outcome.state, sent, rewards, step.status[env]))
+            )
         for agent, reward in enumerate(rewards):
             rollout.returns[agent] += reward
         rollout.agents, rollout.info = outcome.agents, outcome.info

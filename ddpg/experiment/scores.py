@@ -25,6 +25,7 @@ class Scores:
     values: np.ndarray  # (episode,)
     by_agent: dict[str, np.ndarray] = field(default_factory=dict)
     successes: np.ndarray | None = None  # (episode,) of 1 and 0
+    unit: str = "episode"
 
 
 def read_scores(path: PathLike | None) -> Scores:
@@ -45,6 +46,8 @@ def read_scores(path: PathLike | None) -> Scores:
                 name.removeprefix(AGENT_PREFIX): columns[name] for name in columns if name.startswith(AGENT_PREFIX)
             }
             return Scores(run, values, agents, columns.get("success"))
+    if len(returns := _metric_columns(run, "evaluation_return").get("evaluation_return", ())):
+        return Scores(run, np.array(returns), unit="evaluation")  # an offline run has no episodes
     raise failure
 
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from ddpg.config.schema import Config, fused_obstacle
+from ddpg.config import Config
+from ddpg.config.conflicts import fused_obstacle
 from ddpg.errors import InputError
 from ddpg.learning.fused.learner import FusedLearner
 from ddpg.learning.fused.network import LayoutError

@@ -16,6 +16,7 @@ from ddpg.replay import Batch
 from ddpg.team import Role
 
 SATURATION = 0.99  # an action beyond this counts as stuck at its bound
+SMALLEST_VALUE = 1e-6  # keeps TD3+BC from dividing by zero
 
 
 class Policy:

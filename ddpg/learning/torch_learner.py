@@ -1,4 +1,4 @@
-"""The update rule: DDPG, TD3, MADDPG and MATD3 are settings of it. docs/algorithm.md has the equations.
+"""The update rule: DDPG, TD3, TD3+BC, MADDPG and MATD3 are settings of it. docs/algorithm.md has the equations.
 
 This is the file to edit. Training notices when the fused learner stops agreeing with it, and runs this.
 """
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ddpg.config.schema import AgentConfig
-from ddpg.learning.policy import SATURATION, Losses, Policy
+from ddpg.learning.policy import SATURATION, SMALLEST_VALUE, Losses, Policy
 from ddpg.learning.view import joint_action
 from ddpg.replay import Batch
 from ddpg.team import Window
@@ -67,9 +67,13 @@ class TorchLearner:
         preactivation = view.act(policy.actor.local.preactivation, batch.observation)
         choice = preactivation.tanh()  # (batch, member, action)
         value = view.value_of_choice(policy.critic.local, batch.observation, batch.action, choice)[..., :1]
-        penalty = self.settings.preactivation_penalty * view.mean(preactivation.square(), batch.present)
+        loss = -view.mean(value, batch.present)
+        if self.settings.bc_weight:  # TD3+BC: values are scaled to about 1, and weighed against the recorded action
+            loss = loss / view.mean(value.abs(), batch.present).detach().clamp(min=SMALLEST_VALUE)
+            loss += self.settings.bc_weight * view.mean((choice - view.actions(batch.action)).square(), batch.present)
+        loss += self.settings.preactivation_penalty * view.mean(preactivation.square(), batch.present)
         saturated = view.mean((choice.abs() > SATURATION).float(), batch.present)
-        return penalty - view.mean(value, batch.present), saturated
+        return loss, saturated
 
     @torch.no_grad()
     def act(self, observation: np.ndarray) -> np.ndarray:

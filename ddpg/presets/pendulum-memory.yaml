@@ -20,5 +20,5 @@ replay:
 noise:
   sigma: 0.2
 training:
-  steps: 14_000
+  steps: 9000
   updates_per_step: 0.5

@@ -13,7 +13,7 @@ noise:
   kind: pink
   sigma: 0.5
 training:
-  steps: 50_000
+  steps: 80_000
   warmup_steps: 10_000
   updates_per_step: 0.5
 evaluation:

@@ -1,4 +1,4 @@
-"""Hindsight relabelling: pretending, when a step is sampled, that its goal was one that its episode went on to reach."""
+"""Hindsight relabelling: a sampled step gets a goal that its episode went on to reach."""
 
 from typing import Any, Protocol
 

@@ -40,7 +40,7 @@ class Replay:
         floats, pixels = (int(newest[newest[:, 1] == kind, 4].sum()) for kind in (0, 1))
         rows, agents = self.rings[0] + recorded_rows, len(team.agents)
         self.row_bytes = 4 * (floats + team.action_size + 1) + pixels + 5 * agents
-        require_memory(rows * self.row_bytes, f"replay.size of {size:,}")
+        require_memory(rows * self.row_bytes, f"replay.size of {size:,}" if lanes else "the recorded data")
         self.floats, self.pixels = np.zeros((rows, floats), np.float32), np.zeros((rows, pixels), np.uint8)
         self.action = np.zeros((rows, team.action_size), np.float32)
         self.reward, self.status = np.zeros((rows, agents), np.float32), np.zeros((rows, agents), np.uint8)

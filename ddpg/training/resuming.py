@@ -7,7 +7,7 @@ from typing import Any
 
 from ddpg.config import Config, ConfigSource, load_config
 from ddpg.config.reading import as_overrides
-from ddpg.config.schema import settings
+from ddpg.config.schema import settings, sources_of
 from ddpg.config.yaml_files import load_cfg
 from ddpg.errors import InputError
 from ddpg.experiment.folder import CONFIG
@@ -51,6 +51,10 @@ def resumed_config(
     old, new = settings(before), settings(config)
     if before.env.id is None:  # a factory stands in for it
         config.env.id = new["env.id"] = None
+    if [share for _, share in sources_of(before)] == [share for _, share in sources_of(config)]:
+        new["data.input"] = old["data.input"]  # data may move; the caller checks that it is the same
+    if before.data.output and config.data.output:
+        new["data.output"] = old["data.output"]
     refused = [key for key in old if old[key] != new[key] and key not in CHANGEABLE]
     if refused:
         lines = [f"{key} cannot change in mid-run (from {old[key]} to {new[key]})" for key in refused]

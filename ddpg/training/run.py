@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ddpg.envs.sampler import Sampler
+from ddpg.envs.sampler import Rollout
 from ddpg.errors import Interrupted
-from ddpg.evaluation import play, success_rate
+from ddpg.evaluation import success_rate
 from ddpg.experiment.checkpoints import Checkpoints
 from ddpg.experiment.metrics import AGENT_PREFIX, Metrics, Row
 from ddpg.experiment.vault import Vault
+from ddpg.playing import play
 from ddpg.team_agent import TeamAgent
+from ddpg.training.assembly import Assembly
+from ddpg.training.feeds import Feed
 from ddpg.training.history import Clock, History
 from ddpg.training.records import Callback, Progress, TrainResult
 from ddpg.training.signals import StopRequest
@@ -34,21 +37,16 @@ class Run:
     `setup` is stored in every state: it holds what is needed to build the run again.
     """
 
-    def __init__(
-        self,
-        agent: TeamAgent,
-        sampler: Sampler,
-        examiner: Sampler | None,
-        vault: Vault,
-        setup: dict[str, Any],
-    ) -> None:
-        self.agent, self.sampler, self.examiner = agent, sampler, examiner
+    def __init__(self, agent: TeamAgent, feed: Feed, parts: Assembly, vault: Vault, setup: dict[str, Any]) -> None:
+        self.agent, self.feed, self.examiner = agent, feed, parts.examiner
+        self.sampler = parts.sampler if parts.is_live else None
         self.vault, self.setup, self.config = vault, setup, agent.config
         self.folder: Path = vault.folder.parent
         self.history, self.clock = History([policy.role for policy in agent.policies]), Clock()
         self.checkpoints = Checkpoints(self.folder, agent.policies, self.config.checkpoint.keep)
         self.metrics = Metrics(self.folder, () if agent.team.solo else agent.team.agents)
         self.row_listeners: list[Callable[[Row], None]] = [self.metrics.add]
+        self.episode_listeners: list[Callable[[int, Rollout], None]] = []
         self.stop = StopRequest()
         self._saved_at = self._watched_at = time.monotonic()
 
@@ -77,31 +75,30 @@ class Run:
         if self.stop.signal_number:
             raise Interrupted(self.stop.signal_number, self.folder)
 
-    def _step(self) -> int:
-        """A step in every environment, and the updates that are due. Returns how many episodes ended."""
-        agent, sampler = self.agent, self.sampler
-        step = sampler.step(agent.explore(sampler.observation))
-        agent.remember(step)
-        self.history.add_losses(agent.learn())
+    def _step(self) -> list[int]:
+        """New experience, and the updates that are due. Returns the episode count after each row of metrics."""
+        agent, history, counts = self.agent, self.history, []
+        ended = self.feed.advance()
+        history.add_losses(agent.learn())
         if agent.updates and not self.clock.first_update:
             self.clock.first_update = (agent.steps, self.clock.seconds)
-        ended = step.done.nonzero()[0].tolist()
-        for env in ended:
-            self._end_episode(env)
-            sampler.begin(env)
-            agent.begin_episode(env)
-        return len(ended)
+        for rollout in ended:
+            if rollout:
+                self._end_episode(rollout)
+            else:
+                self._report(history.take_losses())
+            counts.append(len(history.scores))
+        return counts
 
-    def _end_episode(self, env: int) -> None:
-        rollout, history = self.sampler.rollouts[env], self.history
+    def _end_episode(self, rollout: Rollout) -> None:
+        history, team = self.history, self.agent.team
         history.add_episode(rollout)
+        for listener in self.episode_listeners:
+            listener(len(history.scores), rollout)
         row: Row = {"score": rollout.score, "episode_steps": rollout.steps, "success": rollout.success}
-        row["noise_sigma"] = self.agent.sigma
-        if not self.agent.team.solo:
-            row |= {
-                AGENT_PREFIX + name: value for name, value in zip(self.agent.team.agents, rollout.returns, strict=True)
-            }
-        self._report(row | history.take_losses())
+        if not team.solo:
+            row |= {AGENT_PREFIX + name: value for name, value in zip(team.agents, rollout.returns, strict=True)}
+        self._report(row | history.take_losses() | {"noise_sigma": self.agent.sigma})
         every = self.config.checkpoint.every_episodes
         if every and len(history.scores) % every == 0:
             self._checkpoint()
@@ -110,10 +107,9 @@ class Run:
         self.agent.check_weights()
         self.checkpoints.save_episode(self.history.scores, self.history.policy_scores)
 
-    def _call_back(self, callback: Callback, ended: int) -> bool:
-        episodes = len(self.history.scores)
+    def _call_back(self, callback: Callback, ended: list[int]) -> bool:
         try:
-            answers = [callback(self.progress(episode)) for episode in range(episodes - ended + 1, episodes + 1)]
+            answers = [callback(self.progress(episode)) for episode in ended]
         except BaseException:
             self.save()
             raise
@@ -217,15 +213,23 @@ class Run:
         self.checkpoints.save_last()
         self._saved_at = time.monotonic()
 
+    def begin(self) -> None:
+        """What a new run does in place of `load_state_dict`."""
+        self.agent.observe_recordings()
+        if self.sampler:
+            for env in range(self.config.env.num_envs):
+                self.sampler.begin(env)
+
     def state_dict(self) -> dict[str, Any]:
-        parts = {name: getattr(self, name).state_dict() for name in ("sampler", *_PARTS)}
+        parts = {name: getattr(self, name).state_dict() for name in _PARTS}
+        parts["sampler"] = self.sampler and self.sampler.state_dict()
         return {"setup": self.setup, "torch": get_torch_generators(self.agent.device), **parts}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.vault.fill(self.agent.replay)
         for name in _PARTS:
             getattr(self, name).load_state_dict(state[name])
-        if lost := self.sampler.load_state_dict(state["sampler"]):
+        if lost := self.sampler and self.sampler.load_state_dict(state["sampler"]):
             log.warning(
                 "The environment could not be restored: from the same seed and actions it did not repeat "
                 "itself. Going on from a fresh episode with everything else intact, so the run will not "

@@ -8,6 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import ddpg
 from ddpg.errors import InputError
+from ddpg.experiment.saved import open_saved
 from ddpg.training.launch import Launch
 from tests.helpers import assert_same_run, cli, config_of, contents, metric_rows, task, tensors, train
 from tests.tasks import Task
@@ -119,7 +120,7 @@ def test_a_run_starts_from_weights_with_their_architecture():
     first = train("training.steps=200", "model.activation=tanh", "agent.algorithm=td3")
     with Launch() as launch:
         config = config_of("model.actor_hidden=[5]", "noise.sigma=0")
-        run = launch.start(config, "second", first.last_actor, first.last_critic)
+        run = launch.start(config, "second", open_saved(first.last_actor, first.last_critic))
         observation = run.sampler.observation
         assert 2 * run.agent.explore(observation)[0] == pytest.approx(ddpg.load("run")(observation[0]), abs=1e-6)
         critic = run.agent.policies[0].critic

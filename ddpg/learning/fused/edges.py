@@ -146,10 +146,22 @@ def swap_in(actions: ndarray, own: ndarray, batch: int, critic_actions: ndarray)
 
 
 @kernel
-def value_loss(values: ndarray, deltas: ndarray, central: bool, members: ndarray, present: ndarray) -> float:
-    """Minus the first critic's mean value of each member's choice; its derivative goes into `deltas`."""
+def value_loss(
+    values: ndarray, deltas: ndarray, central: bool, members: ndarray, present: ndarray, smallest_scale: float
+) -> float:
+    """Minus the first critic's mean value of each member's choice; its derivative goes into `deltas`.
+
+    With a `smallest_scale`, values are divided by their mean size.
+    """
     batch, share = len(present), 1 / _headcount(present, members)
-    loss = 0.0
+    loss = size = 0.0
+    if smallest_scale:
+        for member, agent in enumerate(members):
+            for sample in range(batch):
+                size += (
+                    share * present[sample, agent] * abs(values[0, member if central else 0, member * batch + sample])
+                )
+        share /= max(size, smallest_scale)
     _clear(deltas)
     for member, agent in enumerate(members):
         output = member if central else 0
@@ -168,11 +180,13 @@ def through_tanh(
     actions: ndarray,
     members: ndarray,
     present: ndarray,
-    penalty: float,
-    saturation: float,
+    recorded: ndarray,
+    picks: ndarray,
+    settings: tuple[float, float, float],
     deltas: ndarray,
 ) -> tuple[float, float]:
-    """The actor's output deltas from the critic's; returns the penalty and the saturated share."""
+    """The actor's output deltas from the critic's; returns the cloning loss and penalty, and the saturated share."""
+    cloning, penalty, saturation = settings
     batch, share = len(present), 1 / (_headcount(present, members) * len(actions))
     loss = saturated = 0.0
     for member, agent in enumerate(members):
@@ -180,8 +194,9 @@ def through_tanh(
             for sample in range(batch):
                 column, weight = member * batch + sample, present[sample, agent] * share
                 x, y = preactivations[unit, column], actions[unit, column]
-                loss += penalty * weight * (x * x)
+                error = y - recorded[sample, picks[member, unit]]
+                loss += weight * (cloning * error * error + penalty * x * x)
                 saturated += weight * (abs(y) > saturation)
-                slope = action_deltas[own[member] + unit, column] * (1 - y * y)
+                slope = (action_deltas[own[member] + unit, column] + 2 * cloning * weight * error) * (1 - y * y)
                 deltas[unit, column] = slope + 2 * penalty * weight * x
     return loss, saturated

@@ -7,7 +7,7 @@ import numpy as np
 from ddpg.config.schema import AgentConfig
 from ddpg.learning.fused import edges
 from ddpg.learning.fused.network import FusedNetwork
-from ddpg.learning.policy import SATURATION, Losses, Policy
+from ddpg.learning.policy import SATURATION, SMALLEST_VALUE, Losses, Policy
 from ddpg.replay import Batch
 from ddpg.replay.batches import empty_batch
 
@@ -108,21 +108,23 @@ class FusedLearner:
             critic.feed_action(batch.action, policy.judged[1], 1)
         edges.swap_in(actor.actions, policy.own, len(batch.action), critic.actions)
         critic.forward(1)
-        loss = edges.value_loss(critic.outputs, critic.output_deltas, policy.central, members, batch.present)
+        scale = SMALLEST_VALUE if self.settings.bc_weight else 0.0
+        loss = edges.value_loss(critic.outputs, critic.output_deltas, policy.central, members, batch.present, scale)
         critic.backward(1, to_action=True)
-        penalty, saturated = edges.through_tanh(
+        rest, saturated = edges.through_tanh(
             critic.action_deltas,
             policy.own,
             actor.preactivations,
             actor.actions,
             members,
             batch.present,
-            self.settings.preactivation_penalty,
-            SATURATION,
+            batch.action,
+            policy.actions,
+            (self.settings.bc_weight, self.settings.preactivation_penalty, SATURATION),
             actor.preactivation_deltas,
         )
         actor.backward(1)
-        return loss + penalty, saturated
+        return loss + rest, saturated
 
     def act(self, observation: np.ndarray) -> np.ndarray:
         self._check(observation)

@@ -1,0 +1,37 @@
+"""Write a trained actor's episodes as a data set."""
+
+import argparse
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from ddpg.cli.evaluate import add_playing_arguments, saved_team
+
+if TYPE_CHECKING:
+    from ddpg.recording import RecordResult
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_playing_arguments(parser)
+    parser.add_argument("--out", required=True, metavar="DIR", help="the data set's folder")
+    parser.add_argument("--noise", type=float, default=0.0, metavar="SIGMA", help="on the [-1, 1] action scale")
+
+
+def run(arguments: argparse.Namespace) -> "RecordResult":
+    from ddpg.recording import record
+
+    saved = saved_team(arguments)
+    saved.critics.clear()
+    return record(
+        saved, arguments.out, arguments.episodes, arguments.env, arguments.config, arguments.noise, arguments.seed
+    )
+
+
+def fields(result: "RecordResult") -> dict[str, Any]:
+    return asdict(result)
+
+
+def summary(result: "RecordResult", arguments: argparse.Namespace) -> str:
+    return (
+        f"Recorded {result.episodes:,} episode(s) and {result.steps:,} steps, "
+        f"with a mean return of {result.mean_return:,.1f}, in {result.directory}"
+    )

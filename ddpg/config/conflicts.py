@@ -1,0 +1,110 @@
+"""Settings that are valid alone but not together."""
+
+from collections.abc import Iterator
+
+from ddpg.config.schema import SAMPLER, Config, is_import_path, settings, sources_of
+from ddpg.errors import suggestion
+
+Conflicts = Iterator[tuple[tuple[str, ...], str]]
+
+_UNSUPPORTED = {
+    ("replay.hindsight", "model.memory"): "a new goal would have to hold for a whole window",
+    ("replay.hindsight", "env.frame_stack"): "each stacked frame would carry a goal of its own",
+    ("model.memory", "noise.kind"): "the shifted actor would need a memory of its own",
+    ("model.memory", "model.actor"): "your own network gets no recurrent core",
+    ("model.memory", "model.critic"): "your own network gets no recurrent core",
+}
+COLUMN_OPTIONS = (
+    *("observations", "actions", "rewards", "next_observations"),
+    *("terminated", "truncated", "done", "episode"),
+)
+_INPUT_CHOICES = {"decimal": (".", ","), "done_means": ("terminated", "truncated")}
+_INPUT_COUNTS = ("max_episode_steps", "max_expanded_bytes")
+_INPUT_OPTIONS = (*COLUMN_OPTIONS, *_INPUT_CHOICES, *_INPUT_COUNTS, "action_low", "action_high")
+
+
+def conflicts(config: Config) -> Conflicts:
+    """The keys involved in each, and what is wrong."""
+    model, noise = config.model, config.noise
+    if model.action_layer > len(model.critic_hidden):
+        yield (
+            ("model.action_layer", "model.critic_hidden"),
+            f"model.action_layer is {model.action_layer}, but the critic's layers are numbered "
+            f"0 to {len(model.critic_hidden)}",
+        )
+    if (noise.final_sigma is None) != (noise.decay_steps is None):
+        yield (
+            ("noise.final_sigma", "noise.decay_steps"),
+            "noise.final_sigma and noise.decay_steps make one schedule; give both or neither",
+        )
+    if config.training.target_return is not None and not config.evaluation.every_steps:
+        yield (
+            ("training.target_return", "evaluation.every_steps"),
+            "training.target_return is the return of an evaluation, but evaluation.every_steps is 0",
+        )
+    if config.replay.size < (config.env.frame_stack + 1) * config.env.num_envs:
+        yield (
+            ("replay.size", "env.num_envs"),
+            f"replay.size is {config.replay.size}, but must be at least {config.env.frame_stack + 1} for each environment",
+        )
+    features = {
+        "model.memory": model.memory != "none",
+        "replay.hindsight": bool(config.replay.hindsight),
+        "env.frame_stack": config.env.frame_stack > 1,
+        "noise.kind": noise.kind == "parameter",
+        "model.actor": bool(model.actor),
+        "model.critic": bool(model.critic),
+    }
+    for pair, reason in _UNSUPPORTED.items():
+        if all(features[key] for key in pair):
+            first, second = (f"{key}: {settings(config)[key]}" for key in pair)
+            yield pair, f"{first} cannot be combined with {second}, as {reason}"
+    yield from _data_conflicts(config)
+    if config.backend == "fused" and (obstacle := fused_obstacle(config)):
+        yield ("backend",), f"backend is fused, but {obstacle}; use backend: auto"
+
+
+def fused_obstacle(config: Config) -> str | None:
+    """Why the fused learner cannot run these settings, if it cannot."""
+    if config.device.startswith("cuda"):
+        return "the fused learner runs only on a CPU"
+    if config.model.actor or config.model.critic:
+        return "your own network (model.actor or model.critic) runs only on the torch learner"
+    if config.model.memory != "none":
+        return "model.memory runs only on the torch learner"
+    return None
+
+
+def _data_conflicts(config: Config) -> Conflicts:
+    sources, training = sources_of(config), config.training
+    names = [source for source, _ in sources]
+    if not sum(share for _, share in sources) or names.count(SAMPLER) > 1:
+        yield ("data.input",), "data.input needs a share above 0, and can name the sampler only once"
+    if training.offline_updates and not (SAMPLER in names and len(names) > 1):
+        yield (
+            ("training.offline_updates", "data.input"),
+            "training.offline_updates come before live steps, so data.input should list recorded data and the sampler",
+        )
+    if any(map(is_import_path, names)):  # a user's reader has options of its own, and may use the sampler
+        return
+    for key, value in config.data.input_config.items():
+        problem = None
+        if key not in _INPUT_OPTIONS:
+            problem = f"is not an option of the built-in readers{suggestion(key, _INPUT_OPTIONS)}"
+        elif key in _INPUT_CHOICES and value not in _INPUT_CHOICES[key]:
+            problem = f"should be {' or '.join(map(repr, _INPUT_CHOICES[key]))}"
+        elif key in _INPUT_COUNTS and not (isinstance(value, int | float) and 1 <= value < 1e18):
+            problem = "should be a positive number"
+        if problem:
+            yield ("data.input_config", "data.input"), f"data.input_config.{key} {problem}"
+    needs_episodes = {"training.episodes": training.episodes is not None, "data.output": config.data.output}
+    needs_env = {
+        "training.target_return": training.target_return is not None,
+        "replay.hindsight": config.replay.hindsight,
+    }
+    for key in needs_episodes if SAMPLER not in names else ():
+        if needs_episodes[key]:
+            yield (key, "data.input"), f"{key} needs live episodes, but data.input does not include the sampler"
+    for key in needs_env if SAMPLER not in names and config.env.id is None else ():
+        if needs_env[key]:
+            yield (key, "env.id"), f"{key} needs an environment, but env.id is empty"

@@ -1,0 +1,79 @@
+"""D4RL-style files, HDF5 or .npz: an array for each column, with episodes end to end."""
+
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ddpg.data.episodes import Episode
+from ddpg.data.files import FileReader, check_hdf5
+from ddpg.data.steps import Steps, checked, split_episodes
+from ddpg.errors import InputError
+from ddpg.imports import import_module
+
+NAMES = {
+    "observations": ("observations", "obs"),
+    "actions": ("actions",),
+    "rewards": ("rewards",),
+    "next_observations": ("next_observations", "next_obs"),
+    "terminated": ("terminals", "terminations", "terminated", "dones"),
+    "truncated": ("timeouts", "truncations", "truncated"),
+}
+_CHUNK_BYTES = 1_000_000
+
+
+class ArrayReader(FileReader):
+    def read_file(self, file: Path) -> Iterator[Episode]:
+        if file.suffix.lower() == ".npz":
+            with zipfile.ZipFile(file) as archive:
+                self.check_zip(file, archive)
+                arrays = {name.removesuffix(".npy"): _NpyStream(archive, name, file) for name in archive.namelist()}
+                yield from split_episodes(self._chunks(file, arrays), f"{file}, row", self.time_limit)
+        else:
+            with import_module("h5py", str(file)).File(file, "r") as tree:
+                check_hdf5(self, file, tree)
+                yield from split_episodes(self._chunks(file, tree), f"{file}, row", self.time_limit)
+
+    def _chunks(self, file: Path, arrays: Mapping[str, Any]) -> Iterator[Steps]:
+        found = {column: name for column, names in NAMES.items() for name in reversed(names) if name in arrays}
+        if missing := [column for column in ("observations", "actions", "rewards") if column not in found]:
+            raise InputError(f"{file}: has no {' or '.join(missing)}; it holds {', '.join(arrays) or 'nothing'}")
+        columns = {column: arrays[name] for column, name in found.items()}
+        lengths = {found[column]: (*array.shape, 0)[0] for column, array in columns.items()}
+        if len(set(lengths.values())) > 1:
+            raise InputError(f"{file}: its arrays differ in length: {lengths}")
+        self.ends_are_ambiguous |= "truncated" not in found or found.get("terminated") == "dones"
+        count, *shape = columns["observations"].shape
+        size = max(1, _CHUNK_BYTES // (4 * int(np.prod(shape))))
+        for start in range(0, count, size):
+            chunk = {column: array[start : start + size] for column, array in columns.items()}
+            yield checked(chunk | {"row": np.arange(start, min(start + size, count))}, f"{file}, row")
+
+
+class _NpyStream:
+    """An array in an .npz file, read a slice after another; numpy itself would load it whole."""
+
+    def __init__(self, archive: zipfile.ZipFile, name: str, file: Path) -> None:
+        self.archive, self.name, self.file = archive, name, file
+        self._stream: Any = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        if self._stream is None:
+            self._stream = self.archive.open(self.name)
+            first = np.lib.format.read_magic(self._stream) == (1, 0)
+            read_header = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+            self._shape, by_column, self._dtype = read_header(self._stream)
+            if self._dtype.hasobject:
+                raise InputError(f"{self.file}: {self.name} holds Python objects, which are never loaded")
+            self._whole = self._read(self._shape[::-1]).T if by_column else None
+        return self._shape
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        count = len(range(self.shape[0])[rows])
+        return self._read((count, *self.shape[1:])) if self._whole is None else self._whole[rows]
+
+    def _read(self, shape: tuple[int, ...]) -> np.ndarray:
+        return np.frombuffer(self._stream.read(int(np.prod(shape)) * self._dtype.itemsize), self._dtype).reshape(shape)

@@ -1,0 +1,138 @@
+"""Reading Minari's data sets, and ours, which are the same for one agent. Their `env_spec` is never built."""
+
+import io
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from PIL import Image
+
+from ddpg.data.episodes import Episode
+from ddpg.data.files import FileReader, check_hdf5, naming
+from ddpg.errors import InputError
+from ddpg.experiment.folder import check_format
+from ddpg.files import as_path
+from ddpg.imports import import_module
+
+FORMAT = 1
+METADATA, MAIN_FILE = "metadata.json", "main_data.hdf5"
+FIELDS = ("observations", "actions", "rewards", "terminations", "truncations")
+
+
+def minari_root() -> Path:
+    return as_path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets")
+
+
+class DatasetReader(FileReader):
+    """`files` are metadata files."""
+
+    actions_normalized = False
+
+    def read_file(self, file: Path) -> Iterator[Episode]:
+        metadata = json.loads(file.read_bytes())
+        check_format(file, metadata.get("ddpg_format", FORMAT), FORMAT)
+        if not {"observation_space", "action_space"} <= metadata.keys():
+            raise InputError(f"{file}: does not state its spaces, and its env_spec is not run to find them")
+        observation, action = (space_from_json(json.loads(metadata[f"{x}_space"])) for x in ("observation", "action"))
+        agents = metadata.get("ddpg_agents", [])
+        self.observation_space, self.action_space = (
+            dict(space) if agents else space for space in (observation, action)
+        )
+        if metadata.get("data_format", "hdf5") != "hdf5":
+            yield from _read_with_minari(file)
+            return
+        main = file.with_name(MAIN_FILE)
+        with naming(str(main)), import_module("h5py", str(file)).File(main, "r", locking=False) as tree:
+            names = sorted((name for name in tree if name.startswith("episode_")), key=lambda name: int(name[8:]))
+            if len(names) < metadata.get("total_episodes", 0):
+                raise InputError(f"{main}: has {len(names)} episodes, but should have {metadata['total_episodes']}")
+            for name in names:
+                group = tree[name]
+                check_hdf5(self, main, group)
+                seen, actions, rewards = (
+                    _load(group[FIELDS[0]], observation),
+                    _load(group[FIELDS[1]]),
+                    _load(group[FIELDS[2]]),
+                )
+                ends = [_last(_load(group[key])) for key in FIELDS[3:]]
+                episode = Episode(seen, actions, rewards, ends[0], ends[1], origin=f"{main}, {name}")
+                if agents:
+                    episode.agents = [agent for agent in agents if agent in rewards]
+                    episode.states = group["states"][()] if "states" in group else None
+                    episode.starts = json.loads(group.attrs.get("starts", "{}"))
+                yield episode
+
+
+def _load(node: Any, space: Any = None) -> Any:
+    if isinstance(space, spaces.Tuple):
+        return tuple(_load(node[f"_index_{index}"], part) for index, part in enumerate(space))
+    if hasattr(node, "keys"):
+        return {key: _load(node[key], space[key] if space else None) for key in node}
+    values = node[()]
+    if isinstance(space, spaces.Box) and len(space.shape) > 1 and values.ndim <= 2:  # Minari's JPEG frames
+        frames = [np.array(Image.open(io.BytesIO(frame.tobytes()), formats=["JPEG"])) for frame in values]
+        return np.reshape(frames, (-1, *space.shape))
+    return values
+
+
+def _last(flags: Any) -> Any:
+    return {agent: _last(own) for agent, own in flags.items()} if isinstance(flags, dict) else bool(np.any(flags[-1:]))
+
+
+def _read_with_minari(file: Path) -> Iterator[Episode]:
+    """The arrow and parquet formats."""
+    import_module("pyarrow", str(file))
+    for data in import_module("minari", str(file)).MinariDataset(file.parent):
+        ends = _last(data.terminations), _last(data.truncations)
+        yield Episode(data.observations, data.actions, data.rewards, *ends, origin=f"{file.parent}, episode {data.id}")
+
+
+def space_from_json(node: dict[str, Any]) -> Any:
+    kind = node["type"]
+    if kind == "Box":
+        low, high = (np.array(node[side], node["dtype"]) for side in ("low", "high"))
+        return spaces.Box(low, high, tuple(node["shape"]), node["dtype"])
+    if kind == "Discrete":
+        return spaces.Discrete(node["n"], start=node.get("start", 0))
+    if kind == "MultiDiscrete":
+        return spaces.MultiDiscrete(node["nvec"], start=node.get("start"))
+    if kind == "MultiBinary":
+        return spaces.MultiBinary(node["n"])
+    if kind == "Dict":
+        return spaces.Dict([(key, space_from_json(part)) for key, part in node["subspaces"].items()])
+    if kind == "Tuple":
+        return spaces.Tuple(map(space_from_json, node["subspaces"]))
+    raise InputError(f"a data set with a {kind} space cannot be trained on")
+
+
+def space_to_json(space: Any) -> dict[str, Any]:
+    node: dict[str, Any] = {"type": type(space).__name__, "dtype": str(space.dtype)}
+    if isinstance(space, spaces.Box):
+        return node | {"type": "Box", "shape": space.shape, "low": space.low.tolist(), "high": space.high.tolist()}
+    if isinstance(space, spaces.Discrete):
+        return node | {"n": int(space.n), "start": int(space.start)}
+    if isinstance(space, spaces.MultiDiscrete):
+        return node | {"nvec": space.nvec.tolist(), "start": space.start.tolist()}
+    if isinstance(space, spaces.MultiBinary):
+        return node | {"n": space.n}
+    if isinstance(space, spaces.Dict):
+        return {"type": "Dict", "subspaces": {key: space_to_json(part) for key, part in space.items()}}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "subspaces": [space_to_json(part) for part in space]}
+    raise InputError(f"the space {space} cannot be recorded")
+
+
+def space_around(values: Any) -> Any:
+    """The widest space for (step, ...) values that come without one."""
+    if isinstance(values, dict):
+        return spaces.Dict({key: space_around(part) for key, part in values.items()})
+    if isinstance(values, tuple):
+        return spaces.Tuple(map(space_around, values))
+    values = np.asarray(values)
+    if values.dtype == np.uint8:
+        return spaces.Box(0, 255, values.shape[1:], np.uint8)
+    return spaces.Box(-np.inf, np.inf, values.shape[1:], values.dtype if values.dtype.kind == "f" else np.float64)

@@ -1,0 +1,90 @@
+"""The record that readers give and writers take."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from ddpg.errors import InputError
+from ddpg.sequences import batched_agents
+from ddpg.team import SOLO
+
+
+@dataclass
+class Episode:
+    """T + 1 observations, T actions and rewards, and how it ended. With neither flag set, it was cut short.
+
+    Observations of a Dict or Tuple space are a dict or tuple of such arrays. For a team, `agents` is set and
+    the first five fields are dicts by agent, each as long as that agent stayed.
+    """
+
+    observations: Any
+    actions: Any
+    rewards: Any
+    terminated: Any = False
+    truncated: Any = False
+    agents: Sequence[str] = ()
+    states: Any = None  # (T + 1, ...) of a team's state()
+    starts: dict[str, int] = field(default_factory=dict)  # the first step of agents that joined late
+    origin: str = ""  # its file and row, for messages
+
+
+class Track(NamedTuple):
+    """One agent's part of an episode."""
+
+    agent: str
+    start: int
+    observations: Any
+    actions: np.ndarray
+    rewards: np.ndarray
+    terminated: bool
+    truncated: bool
+
+
+def tracks(episode: Episode) -> Iterator[Track]:
+    fields = (episode.observations, episode.actions, episode.rewards, episode.terminated, episode.truncated)
+    for agent in episode.agents or [SOLO]:
+        own = [value[agent] if episode.agents and isinstance(value, dict) else value for value in fields]
+        ends = (bool(np.ravel(flag)[-1]) for flag in own[3:])  # a flag for each step is fine too
+        yield Track(agent, episode.starts.get(agent, 0), own[0], np.asarray(own[1]), np.ravel(own[2]), *ends)
+
+
+def as_batch(episodes: Sequence[Episode]) -> dict[str, Any]:
+    """Episodes as (batch, time, agent, ...) tensors, laid out as `ddpg.sequences.batched_agents` does.
+
+    Shorter episodes and smaller agents are padded with zeros, and `mask` is 1 on real steps. Each episode's
+    last observation is left out, so that all entries have the same length.
+    """
+    each = [list(tracks(episode)) for episode in episodes]
+    everyone = [track for own in each for track in own]
+    if not everyone or any(isinstance(track.observations, dict | tuple) for track in everyone):
+        raise InputError("as_batch needs at least one episode, with observations that are plain arrays")
+    agents = list(dict.fromkeys(track.agent for track in everyone))
+    lengths = np.array([max(track.start + len(track.rewards) for track in own) for own in each])
+
+    def columns(track: Track) -> dict[str, np.ndarray]:
+        steps = len(track.rewards)
+        is_last = np.arange(steps) == steps - 1
+        return {
+            "observations": np.reshape(track.observations, (steps + 1, -1))[:-1],
+            "actions": track.actions.reshape(steps, -1),
+            "rewards": track.rewards,
+            "terminals": is_last & track.terminated,
+            "truncations": is_last & track.truncated,
+        }
+
+    batch: dict[str, Any] = {}
+    for name in columns(everyone[0]):
+        width = max(columns(track)[name].shape[1:] for track in everyone)
+        batch[name] = {agent: np.zeros((len(each), lengths.max(), *width), np.float32) for agent in agents}
+    for number, own in enumerate(each):
+        for track in own:
+            for name, values in columns(track).items():
+                batch[name][track.agent][number, track.start :][tuple(map(slice, values.shape))] = values
+    batch["infos"] = {"mask": np.arange(lengths.max()) < lengths[:, None]}
+    if all(episode.states is not None for episode in episodes):
+        states = [torch.as_tensor(episode.states[:-1]) for episode in episodes]
+        batch["infos"]["state"] = torch.nn.utils.rnn.pad_sequence(states, batch_first=True)
+    return batched_agents(agents, batch)

@@ -1,0 +1,83 @@
+"""What the readers of files share: their options, and the guard against files that expand without end."""
+
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ddpg.data.episodes import Episode
+from ddpg.data.interfaces import InputReader, IOContext
+from ddpg.errors import DamagedFileError, InputError, summarize
+from ddpg.imports import import_module
+
+ALWAYS_ALLOWED_BYTES = 200_000_000
+MOST_EXPANSION = 100
+
+
+class FileReader(InputReader):
+    """Reads `files` in turn. Any failure of a parser becomes an error that names the file."""
+
+    def __init__(self, ioctx: IOContext, files: list[Path]) -> None:
+        super().__init__(ioctx)
+        self.files = files
+        self.options: dict[str, Any] = ioctx.input_config
+
+    def __iter__(self) -> Iterator[Episode]:
+        for file in self.files:
+            with naming(str(file)):
+                yield from self.read_file(file)
+
+    def read_file(self, file: Path) -> Iterator[Episode]:
+        raise NotImplementedError
+
+    @property
+    def time_limit(self) -> int | None:
+        return time_limit_of(self.ioctx)
+
+    def expansion_limit(self, packed: int) -> int:
+        return int(self.options.get("max_expanded_bytes") or max(ALWAYS_ALLOWED_BYTES, MOST_EXPANSION * packed))
+
+    def check_expansion(self, where: Any, packed: int, expanded: int) -> None:
+        if expanded > (limit := self.expansion_limit(packed)):
+            raise InputError(
+                f"{where}: expands from {packed:,} bytes past the limit of {limit:,}; "
+                "if you trust it, raise data.input_config.max_expanded_bytes"
+            )
+
+    def check_zip(self, file: Path, archive: zipfile.ZipFile) -> None:
+        """Python's zipfile never unpacks more than a member declares, so the declared sizes will do."""
+        self.check_expansion(file, file.stat().st_size, sum(member.file_size for member in archive.infolist()))
+
+
+def time_limit_of(ioctx: IOContext) -> int | None:
+    stated = ioctx.input_config.get("max_episode_steps") or ioctx.config.env.max_episode_steps
+    return int(stated) if stated else getattr(ioctx.worker, "time_limit", None)
+
+
+@contextmanager
+def naming(where: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise DamagedFileError(
+            f"{where}: is cut off, damaged or not in this format ({summarize(error):.200})"
+        ) from None
+
+
+def check_hdf5(reader: FileReader, file: Path, group: Any) -> None:
+    """Refuse a group that reaches into other files, or that holds far more than the file's size."""
+    h5py, expanded, groups = import_module("h5py", str(file)), 0, [(group, 0)]
+    while groups:
+        group, depth = groups.pop()
+        for name in group:
+            is_local = isinstance(group.get(name, getlink=True), h5py.HardLink) and depth < 8
+            if is_local and isinstance(item := group[name], h5py.Group):
+                groups.append((item, depth + 1))
+            elif not is_local or item.external or item.is_virtual:
+                raise InputError(f"{file}: {name} is a link or lies in another file, which is not followed")
+            else:
+                expanded += item.nbytes
+    reader.check_expansion(file, file.stat().st_size, expanded)

@@ -1,0 +1,64 @@
+"""What readers and writers are, users' own included."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ddpg.config import Config, ConfigSource, load_config
+from ddpg.data.episodes import Episode
+from ddpg.files import PathLike
+
+
+class IOContext:
+    """The one argument of every reader and writer.
+
+    `worker_index` is 0 in a run of its own, and tells the runs of a study apart. `worker` is the run's side of
+    the exchange, or None outside a run.
+    """
+
+    def __init__(
+        self, log_dir: PathLike | None = None, config: ConfigSource = None, worker_index: int = 0, worker: Any = None
+    ) -> None:
+        self.log_dir = str(Path.cwd()) if log_dir is None else log_dir
+        if config is None:
+            config = {"data": {"actions_in_input_normalized": worker is None}}
+        self.config = config if isinstance(config, Config) else load_config(config)
+        self.worker_index, self.worker = worker_index, worker
+
+    @property
+    def input_config(self) -> dict[str, Any]:
+        return self.config.data.input_config
+
+    @property
+    def output_config(self) -> dict[str, Any]:
+        return self.config.data.output_config
+
+    def default_sampler_input(self) -> "InputReader | None":
+        """The worker's live sampler, whose episodes are played by the policy as it learns."""
+        return self.worker.sampler_input(self) if hasattr(self.worker, "sampler_input") else None
+
+
+class InputReader:
+    """Iterates over episodes. It may set the attributes below, also while it reads."""
+
+    observation_space: Any = None  # for a team, a dict by agent; likewise the next
+    action_space: Any = None
+    actions_normalized: bool | None = None  # whether actions are on the [-1, 1] scale, if it knows
+    ends_are_ambiguous = False  # whether `terminated` may also stand for a time limit
+
+    def __init__(self, ioctx: IOContext) -> None:
+        self.ioctx = ioctx
+
+    def __iter__(self) -> Iterator[Episode]:
+        raise NotImplementedError
+
+
+class OutputWriter:
+    def __init__(self, ioctx: IOContext) -> None:
+        self.ioctx = ioctx
+
+    def write(self, episode: Episode) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Called once, when the run ends for any reason that it can notice."""

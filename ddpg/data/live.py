@@ -1,0 +1,74 @@
+"""The live sampler as a reader, and its rollouts as episodes for a writer."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from ddpg.data.episodes import Episode
+from ddpg.data.interfaces import InputReader, IOContext
+from ddpg.envs.codec import Codec
+from ddpg.envs.sampler import Rollout
+from ddpg.envs.spaces import AgentSpaces
+from ddpg.envs.vector import VectorEnv
+from ddpg.team import SOLO, Status
+
+
+class NeedsLiveRun(BaseException):
+    """A reader asked the sampler for an episode before training began. It will be read during training instead."""
+
+
+class Worker:
+    """What readers and writers may know about their run."""
+
+    def __init__(self, envs: VectorEnv | None = None, spaces: dict[str, AgentSpaces] | None = None) -> None:
+        self.spaces = spaces
+        self.time_limit = envs.layout.max_episode_steps if envs else None
+        self.env_spec = envs.layout.spec_json if envs else None
+        self.play_episode: Callable[[], Episode] | None = None
+
+    def sampler_input(self, ioctx: IOContext) -> InputReader | None:
+        return SamplerReader(ioctx) if self.spaces else None
+
+
+class SamplerReader(InputReader):
+    """Endless episodes of the policy that is being trained, with its exploration noise."""
+
+    actions_normalized = False
+
+    def __iter__(self) -> Iterator[Episode]:
+        while True:
+            if self.ioctx.worker.play_episode is None:
+                raise NeedsLiveRun
+            yield self.ioctx.worker.play_episode()
+
+
+def episode_of(rollout: Rollout, codec: Codec) -> Episode:
+    """A traced rollout in the environment's own values."""
+    trace, fields = rollout.trace, {}
+    statuses = np.array([moment.status for moment in trace[1:]])
+    for key, number in codec.numbers.items():
+        agent, acted = codec.team.agents[number], np.flatnonzero(statuses[:, number])
+        if len(acted):
+            moments = trace[acted[0] : acted[-1] + 2]
+
+            def own(value: Any, key: Any = key) -> Any:
+                return value if codec.team.solo else value[key]
+
+            space = codec.spaces[agent].observation
+            empty: Any = create_empty_array(space, len(moments))
+            fields[agent] = (
+                concatenate(space, [own(moment.observation) for moment in moments], empty),
+                np.stack([own(moment.action) for moment in moments[1:]]),
+                np.array([moment.rewards[number] for moment in moments[1:]]),
+                bool(statuses[acted[-1], number] == Status.TERMINATED),
+                bool(statuses[acted[-1], number] != Status.TERMINATED),
+                int(acted[0]),
+            )
+    if codec.team.solo:
+        return Episode(*fields[SOLO][:5])
+    *columns, starts = ({agent: own[index] for agent, own in fields.items()} for index in range(6))
+    states = np.stack([moment.state for moment in trace]) if codec.team.state_size else None
+    late = {agent: start for agent, start in starts.items() if start}
+    return Episode(columns[0], columns[1], columns[2], columns[3], columns[4], list(fields), states, late)

@@ -1,0 +1,95 @@
+"""From a stream of steps, as flat files hold them, to episodes."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ddpg.data.episodes import Episode
+from ddpg.errors import InputError
+
+# Columns of equal length: observations, actions, rewards and row (for messages); perhaps next_observations,
+# terminated, truncated and episode.
+Steps = dict[str, np.ndarray]
+
+
+def checked(steps: dict[str, Any], where: str) -> Steps:
+    """The columns as arrays of finite numbers and flags. `where` is the file and its word for a row."""
+    rows, result = np.asarray(steps["row"]), {}
+    for name, values in steps.items():
+        try:
+            column = np.asarray(values)
+            if name != "episode" and column.dtype.kind not in "biuf":
+                column = column.astype(np.float64)
+        except (TypeError, ValueError):
+            raise InputError(f"{where} {rows[0]}: {name} is ragged, or holds something other than numbers") from None
+        if column.ndim == 0 or len(column) != len(rows):
+            raise InputError(f"{where} {rows[0]}: {name} has {np.size(column)} value(s) for {len(rows)} step(s)")
+        if column.dtype.kind == "f" and not (finite := np.isfinite(column)).all():
+            raise InputError(
+                f"{where} {rows[np.argmin(finite.reshape(len(rows), -1).all(axis=1))]}: {name} holds NaN or inf"
+            )
+        if name in ("rewards", "terminated", "truncated", "episode"):
+            if column.size != len(rows):
+                raise InputError(f"{where} {rows[0]}: {name} should have one value for each step")
+            column = column.reshape(len(rows))
+        result[name] = column.astype(np.bool_) if name in ("terminated", "truncated") else column
+    return result
+
+
+def join(chunks: list[Steps], where: str) -> Steps:
+    for chunk in chunks:
+        for name in chunks[0] | chunk:
+            if name not in chunk or name not in chunks[0] or chunk[name].shape[1:] != chunks[0][name].shape[1:]:
+                raise InputError(f"{where} {chunk['row'][0]}: {name} has another size than in the rows before")
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+
+
+def cut(steps: Steps, rows: Any) -> Steps:
+    return {name: column[rows] for name, column in steps.items()}
+
+
+def split_episodes(chunks: Iterable[Steps], where: str, time_limit: int | None) -> Iterator[Episode]:
+    """An episode ends at a flag, at a new episode id, or where the next row does not go on from this one.
+
+    If nothing in the data could show a time limit, one ends after `time_limit` steps.
+    """
+    pending: list[Steps] = []
+    for chunk in chunks:
+        steps, start = join([*pending, chunk], where), 0
+        counts = time_limit and not steps.keys() & {"truncated", "episode", "next_observations"}
+        for stop in [*(np.flatnonzero(_ends(steps)) + 1).tolist(), None]:
+            while counts and time_limit and (stop or len(steps["row"])) - start > time_limit:
+                yield from _episode(cut(steps, slice(start, start := start + time_limit)), where)
+            if stop:
+                yield from _episode(cut(steps, slice(start, start := stop)), where)
+        pending = [cut(steps, slice(start, None))] if start < len(steps["row"]) else []
+    for steps in pending:
+        yield from _episode(steps, where)
+
+
+def _ends(steps: Steps) -> np.ndarray:
+    count = len(steps["row"])
+    ends = np.zeros(count, np.bool_) | steps.get("terminated", False) | steps.get("truncated", False)
+    if "episode" in steps:
+        ends[:-1] |= steps["episode"][1:] != steps["episode"][:-1]
+    if "next_observations" in steps:
+        now, following = (steps[name].reshape(count, -1) for name in ("observations", "next_observations"))
+        if now.shape != following.shape:
+            raise InputError("the observations and the next observations differ in size")
+        ends[:-1] |= ~np.isclose(following[:-1], now[1:], rtol=1e-5, atol=1e-7).all(axis=1)
+    return ends
+
+
+def _episode(steps: Steps, where: str) -> Iterator[Episode]:
+    terminated, truncated = (bool(steps[name][-1]) if name in steps else False for name in ("terminated", "truncated"))
+    observations, count = steps["observations"], len(steps["row"])
+    if "next_observations" in steps:
+        observations = np.concatenate([observations, steps["next_observations"][-1:].reshape(observations[:1].shape)])
+    elif terminated:  # nothing follows a true end, so any observation will do
+        observations = np.concatenate([observations, observations[-1:]])
+    else:  # where the last action led is unknown, so that row only serves as an observation
+        count -= 1
+    if count:
+        actions, rewards = steps["actions"][:count], steps["rewards"][:count]
+        yield Episode(observations, actions, rewards, terminated, truncated, origin=f"{where} {steps['row'][0]}")

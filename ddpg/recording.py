@@ -1,0 +1,56 @@
+"""Writing a trained policy's episodes as a data set."""
+
+import math
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ddpg.config import ConfigSource
+from ddpg.data import DatasetWriter, IOContext
+from ddpg.data.dataset_writer import refuse_if_recorded
+from ddpg.data.live import Worker, episode_of
+from ddpg.errors import InputError
+from ddpg.experiment.saved import SavedTeam
+from ddpg.files import PathLike, as_path
+from ddpg.playing import play
+from ddpg.seeds import Stream, derive_seed
+from ddpg.stage import Stage, require_count
+
+
+@dataclass(frozen=True)
+class RecordResult:
+    directory: Path
+    episodes: int
+    steps: int
+    mean_return: float
+
+
+def record(
+    saved: SavedTeam, out: PathLike, episodes: int, env: str | None, config: ConfigSource, noise: float, seed: int
+) -> RecordResult:
+    """`noise` is the deviation of Gaussian noise on the [-1, 1] action scale."""
+    require_count("episodes", episodes, 1)
+    if not (math.isfinite(noise) and noise >= 0):
+        raise InputError(f"noise is {noise}, but should be 0 or more")
+    ioctx = IOContext(as_path(out))
+    refuse_if_recorded(ioctx)
+    with Stage(saved, env, config, seed) as stage:
+        sampler, generator = stage.sampler, np.random.default_rng(derive_seed(seed, Stream.EXPLORATION))
+        sampler.keeps_traces, ioctx.worker = True, Worker(stage.envs, sampler.codec.spaces)
+
+        def jitter(action: np.ndarray) -> np.ndarray:
+            return (action + noise * generator.standard_normal(action.shape, np.float32)).clip(-1, 1)
+
+        scores = []
+        try:
+            with closing(DatasetWriter(ioctx)) as writer:
+                for episode in range(episodes):
+                    for _ in play(sampler, stage.actors.new_player(), episode, jitter):
+                        pass
+                    writer.write(episode_of(sampler.rollouts[0], sampler.codec))
+                    scores.append(sampler.rollouts[0].score)
+        except OSError as error:
+            raise InputError(f"{out}: cannot be written: {error.strerror or error}") from None
+    return RecordResult(as_path(out), episodes, sampler.steps, float(np.mean(scores)))
