@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from ddpg.evaluation import evaluate
     from ddpg.networks import Actor, Critic
     from ddpg.noise import OUNoise
-    from ddpg.playing import load
     from ddpg.replay import ReplayBuffer
+    from ddpg.stage import load
     from ddpg.training import train
 
 __version__ = "0.1.0"
@@ -24,7 +24,7 @@ _HOMES = {
     "OUNoise": "noise",
     "ReplayBuffer": "replay",
     "evaluate": "evaluation",
-    "load": "playing",
+    "load": "stage",
     "train": "training",
 }
 _PUBLIC_MODULES = ("data", "envs", "errors", "sequences", "utils")

@@ -10,10 +10,13 @@ from torch import nn
 
 from ddpg.config import ConfigSource, load_config
 from ddpg.config.schema import SAMPLER
+from ddpg.envs.sampler import Sampler
 from ddpg.envs.spaces import ActionScale, AgentSpaces
+from ddpg.envs.vector import open_envs
 from ddpg.errors import InputError
 from ddpg.experiment.saved import SavedTeam
-from ddpg.experiment.weights import describe
+from ddpg.experiment.weights import describe, one_copy
+from ddpg.probing import settle
 from ddpg.replay.buffer import as_row, single_step
 from ddpg.team import SOLO, Role, Team
 from ddpg.team_agent import TeamAgent
@@ -109,6 +112,8 @@ class Agent:
 
     def _start_from(self, saved: SavedTeam) -> None:
         """Take the architecture and weights of `saved`, and keep the experience so far."""
+        if saved.foreign:
+            self._settle(saved)
         saved.check_fit([self._policy.role], "the agent")
         config = saved.adopt_architecture(self._config, [self._policy.role])
         if config != self._config:
@@ -121,6 +126,17 @@ class Agent:
             part.reattach()
         saved.load_into(self._agent.policies)
         self._agent.pretrained = True
+
+    def _settle(self, saved: SavedTeam) -> None:
+        """Someone else's weights are probed on the config's environment, if it named one of the agent's sizes."""
+        settings, activation = self._config.env, self._config.model.activation
+        if "id" in settings.model_fields_set and settings.id:
+            with open_envs(one_copy(settings)) as envs:
+                sampler = Sampler(envs, lambda _, n: n, False, activity="probe step")
+                if sampler.team == self._agent.team:
+                    settle(saved, sampler.codec.spaces[SOLO], sampler, activation)
+                    return
+        settle(saved, AgentSpaces(Box(-np.inf, np.inf, (self.state_size,)), self._scale.space), None, activation)
 
     def __getstate__(self) -> dict[str, Any]:
         # A plain copy would cut the modules off from the memory that the learner works on.

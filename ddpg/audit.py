@@ -8,7 +8,7 @@ import torch
 
 from ddpg.experiment.saved import SavedTeam
 from ddpg.playing import Actors
-from ddpg.team import Role, Status, Step, Window
+from ddpg.team import Role, Status, Step, Window, join_steps
 
 
 class CriticAudit:
@@ -26,7 +26,7 @@ class CriticAudit:
         self.returns: list[np.ndarray] = []
 
     def add(self, steps: Sequence[Step]) -> None:
-        episode = Step(*(np.concatenate(column) for column in zip(*steps, strict=True)))
+        episode = join_steps(steps)
         observation, next_observation = self._observations(episode)
         present = episode.status != Status.ABSENT
         could_go_on = present & (episode.status != Status.TERMINATED)

@@ -8,7 +8,7 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from ddpg.config.schema import Activation, Config, Count, ImportPath, Memory, PositiveCount
+from ddpg.config.schema import Activation, Config, Count, ImportPath, Memory, Norms, PositiveCount
 from ddpg.errors import InputError, summarize
 from ddpg.imports import import_object
 from ddpg.networks import Actor, Critic
@@ -31,6 +31,7 @@ class Blueprint(BaseModel):
     action_layer: Count = 0
     critics: PositiveCount = 1
     outputs: PositiveCount = 1
+    norms: Norms = []
     memory: Memory = "none"
     frames: PositiveCount = 1
     images: tuple[Image, ...] = ()
@@ -45,6 +46,7 @@ class Blueprint(BaseModel):
             "state_size": state_size,
             "action_size": action_size,
             "normalize_observations": config.agent.normalize_observations,
+            "norms": getattr(model, f"{kind}_norms"),
             "memory": model.memory,
             "frames": role.team.frames,
             "images": role.team.images,
@@ -68,6 +70,7 @@ class Blueprint(BaseModel):
             "agent.normalize_observations": self.normalize_observations,
             f"model.{self.kind}_hidden": self.hidden,
             f"model.{self.kind}": self.own_class,
+            f"model.{self.kind}_norms": self.norms,
             "model.memory": self.memory,
         }
         if self.kind == "actor":

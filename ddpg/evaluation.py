@@ -10,9 +10,10 @@ from ddpg.config import ConfigSource
 from ddpg.envs.host import Factory
 from ddpg.envs.sampler import Rollout
 from ddpg.experiment.saved import open_saved
-from ddpg.files import PathLike
+from ddpg.files import PathLike, figure_format, write_output
 from ddpg.stage import Stage, require_count
 from ddpg.team import mapping_of
+from ddpg.video import Camera
 
 
 @dataclass(frozen=True)
@@ -52,15 +53,29 @@ def evaluate(
         return examine(stage, episodes)
 
 
-def examine(stage: Stage, episodes: int) -> EvaluationResult:
+def examine(
+    stage: Stage, episodes: int, camera: Camera | None = None, plot: PathLike | None = None
+) -> EvaluationResult:
+    """`camera` films the first episode, and `plot` gets its figure."""
     saved, roles, team = stage.saved, stage.roles, stage.sampler.team
     audit = CriticAudit(saved, roles, stage.actors) if all(role.name in saved.critics for role in roles) else None
     rollouts = []
     for episode in range(episodes):
-        steps = list(stage.play(episode))
+        steps = []
+        for step in stage.play(episode):
+            steps.append(step)
+            if camera and not episode:
+                camera.film(stage.envs)
         rollouts.append(stage.sampler.rollouts[0])
         if audit:
             audit.add(steps)
+        if plot and not episode:
+            from ddpg.episode_plot import draw_episode  # matplotlib takes a while to import
+
+            title = f"{stage.settings.id}: the first episode, with a return of {rollouts[0].score:,.1f}"
+            write_output(plot, draw_episode(steps, stage.sampler.codec, audit, title, figure_format(plot)))
+    if camera:
+        camera.save()
     returns = [rollout.score for rollout in rollouts]
     by_agent = np.mean([rollout.returns for rollout in rollouts], axis=0).tolist()
     return EvaluationResult(

@@ -58,6 +58,13 @@ def write_output(path: PathLike, data: bytes) -> Path:
     return path
 
 
+def figure_format(path: PathLike) -> str:
+    suffix = as_path(path).suffix.lower().lstrip(".")
+    if suffix not in ("png", "svg", "pdf"):
+        raise InputError(f"{path}: a figure's name should end in .png, .svg or .pdf")
+    return suffix
+
+
 def _sync_folder(folder: Path) -> None:
     with contextlib.suppress(OSError):  # Windows and some network drives cannot open a folder
         descriptor = os.open(folder, os.O_RDONLY)

@@ -10,12 +10,17 @@ from ddpg.errors import InputError, suggestion, summarize
 
 EXTRAS = {
     "Box2D": "box2d",
-    "pygame": "box2d",
+    "pygame": "video",
     "mujoco": "mujoco",
     "gymnasium_robotics": "robotics",
     "pettingzoo": "multiagent",
     "mpe2": "multiagent",
     "tensorboard": "tensorboard",
+    "imageio_ffmpeg": "video",
+    "onnx": "onnx",
+    "onnxruntime": "onnx",
+    "optuna": "study",
+    "distributed": "cluster",
     **dict.fromkeys(("h5py", "lz4", "minari", "pyarrow"), "offline"),
 }
 # Named package by package, so that the line works however ddpg itself was installed.
@@ -24,6 +29,10 @@ PACKAGES = {
     "mujoco": '"gymnasium[mujoco]"',
     "robotics": 'gymnasium-robotics "mujoco<3.12"',
     "multiagent": "pettingzoo mpe2",
+    "video": "imageio-ffmpeg pygame-ce",
+    "onnx": "onnx onnxruntime",
+    "study": "optuna",
+    "cluster": "distributed",
     "offline": "h5py lz4 minari pyarrow",
     "tensorboard": "tensorboard",
 }

@@ -23,7 +23,11 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 
 
 class MLP(nn.Module):
-    """Linear layers with activations between. `extra_size` more inputs join at layer `extra_layer`."""
+    """Linear layers with activations between. `extra_size` more inputs join at layer `extra_layer`.
+
+    `layer_norm` is a plain LayerNorm after the first layer. `norms[i]` puts a learned one "before" or "after" the
+    activation that leads into layer `i`, as some published networks have.
+    """
 
     def __init__(
         self,
@@ -32,6 +36,7 @@ class MLP(nn.Module):
         layer_norm: bool = False,
         extra_size: int = 0,
         extra_layer: int = 0,
+        norms: Sequence[str] = (),
     ) -> None:
         super().__init__()
         if activation not in ACTIVATIONS:
@@ -45,6 +50,8 @@ class MLP(nn.Module):
         for parameter in layers[-1].parameters():
             nn.init.uniform_(parameter, -OUTPUT_INIT, OUTPUT_INIT)
         self.layers = nn.ModuleList(layers)
+        self.norm_places = {str(number): place for number, place in enumerate(norms) if place != "none"}
+        self.norms = nn.ModuleDict({key: nn.LayerNorm(sizes[int(key)]) for key in self.norm_places})
         self.activation = ACTIVATIONS[activation]()
         self.layer_norm, self.extra_layer = layer_norm, extra_layer
 
@@ -52,8 +59,10 @@ class MLP(nn.Module):
         for number, layer in enumerate(self.layers):
             if number == 1 and self.layer_norm:
                 x = functional.layer_norm(x, x.shape[-1:], eps=LAYER_NORM_EPSILON)
-            if number > 0:
-                x = self.activation(x)
+            place = self.norm_places.get(str(number))
+            x = self.norms[str(number)](x) if place == "before" else x
+            x = self.activation(x) if number > 0 else x
+            x = self.norms[str(number)](x) if place == "after" else x
             if number == self.extra_layer and extra is not None:
                 x = torch.cat([x, extra], dim=-1)
             x = layer(x)
@@ -71,12 +80,13 @@ class Actor(nn.Module):
         hidden: Sequence[int] = (64, 64),
         activation: str = "relu",
         normalize_observations: bool = True,
+        norms: Sequence[str] = (),
         perception: Perception | None = None,
     ) -> None:
         super().__init__()
         self.perception = perception or Perception(state_size, normalize_observations)
         self.perception.encoders.requires_grad_(False)  # the critic trains them
-        self.mlp = MLP([self.perception.size, *hidden, action_size], activation)
+        self.mlp = MLP([self.perception.size, *hidden, action_size], activation, norms=norms)
 
     def preactivation(self, observation: Tensor | Window[Tensor]) -> Tensor:
         """The action before tanh squashes it."""
@@ -109,13 +119,14 @@ class Critic(nn.Module):
         action_layer: int = 0,
         critics: int = 1,
         outputs: int = 1,
+        norms: Sequence[str] = (),
         perception: Perception | None = None,
     ) -> None:
         super().__init__()
         self.perception = perception or Perception(state_size, normalize_observations)
         sizes = [self.perception.size, *hidden, outputs]
         self.heads = nn.ModuleList(
-            MLP(sizes, activation, layer_norm, action_size, action_layer) for _ in range(critics)
+            MLP(sizes, activation, layer_norm, action_size, action_layer, norms) for _ in range(critics)
         )
 
     def forward(self, observation: Tensor | Window[Tensor], action: Tensor) -> Tensor:

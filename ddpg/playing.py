@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from ddpg.config import Config, ConfigSource, load_config
 from ddpg.envs.codec import BadValueError, Codec
 from ddpg.envs.sampler import Sampler
+from ddpg.envs.spaces import ActionScale
 from ddpg.errors import InputError
-from ddpg.experiment.saved import SavedTeam, open_saved
-from ddpg.files import PathLike
+from ddpg.experiment.saved import SavedTeam
 from ddpg.learning.acting import Player, make_player
 from ddpg.learning.view import View, joint_action
 from ddpg.team import SOLO, Role, Step, Window
@@ -27,11 +26,16 @@ class Actors:
 
     def __init__(self, saved: SavedTeam, roles: Sequence[Role]) -> None:
         self.players = [(View(role, torch.device("cpu")), saved.actors[role.name].build()) for role in roles]
+        # An actor whose output is the action itself, in the environment's units, is brought to our scale.
+        self._raw = (
+            ActionScale(saved.description.agents[SOLO].spaces().action) if saved.hints.actor_scale == "raw" else None
+        )
 
     @torch.no_grad()
     def act(self, observation: np.ndarray | Window[torch.Tensor]) -> np.ndarray:
         joint = observation if isinstance(observation, Window) else torch.from_numpy(observation)
-        return joint_action(self.players, joint).clamp(-1, 1).numpy()
+        action = joint_action(self.players, joint).numpy()
+        return (self._raw.from_env(action) if self._raw else action).clip(-1, 1)
 
     def new_player(self) -> Player:
         return make_player(self.players, 1, self.act)
@@ -85,16 +89,3 @@ def play(
             "An evaluation episode was cut after %s steps; set env.max_episode_steps to choose the limit.",
             f"{STEPS_WITHOUT_LIMIT:,}",
         )
-
-
-def load(path: PathLike, *, config: ConfigSource = None) -> TrainedPolicy:
-    """The policy in a weights file, or a run's best. A file of your own network needs its `config`."""
-    saved = open_saved(path)
-    saved.critics.clear()
-    saved.check_trust(trusted_config(saved, config))
-    return TrainedPolicy(saved)
-
-
-def trusted_config(saved: SavedTeam, config: ConfigSource) -> Config | None:
-    """The config that the user named, directly or by naming its run."""
-    return saved.run_config() if config is None else load_config(config)

@@ -14,12 +14,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from ddpg.errors import InputError
 from ddpg.experiment.folder import FIGURE
 from ddpg.experiment.scores import Scores, read_scores
-from ddpg.files import PathLike, as_path, write_output
+from ddpg.experiment.studies import is_study, variant_scores
+from ddpg.files import PathLike, as_path, figure_format, write_output
 
-FORMATS = ("png", "svg", "pdf")
 FINAL_EPISODES = 100
 STYLE: Any = {
     "text.parse_math": False,  # a $ in a name is a $
@@ -47,25 +46,24 @@ class PlotResult:
 
 
 def plot(paths: Sequence[PathLike] = (), out: PathLike | None = None) -> PlotResult:
-    """Draw runs and score files; by default the newest run, into its scores.png."""
-    curves = [read_scores(path) for path in paths] or [read_scores(None)]
+    """Draw runs, studies and score files; by default the newest run, into its scores.png."""
+    sources = [variant_scores(as_path(path)) if is_study(path) else {"": read_scores(path)} for path in paths]
+    sources = sources or [{"": read_scores(None)}]
+    places = [next(iter(source.values())).path for source in sources]
     if out is None:
-        only = curves[0].path
-        out = FIGURE if len(curves) > 1 else only / FIGURE if only.is_dir() else only.with_suffix(".png")
-    names = distinct_names([curve.path for curve in curves])
+        out = FIGURE if len(places) > 1 else places[0] / FIGURE if places[0].is_dir() else places[0].with_suffix(".png")
+    curves = [curve for source in sources for curve in source.values()]
+    names = [
+        variant if variant and len(sources) == 1 else f"{name}: {variant}" if variant else name
+        for name, source in zip(distinct_names(places), sources, strict=True)
+        for variant in source
+    ]
     figure = write_output(out, draw_scores(curves, names, figure_format(out)))
     series = [
         Series(name, len(curve.values), float(curve.values[-FINAL_EPISODES:].mean()))
         for name, curve in zip(names, curves, strict=True)
     ]
     return PlotResult(figure, series)
-
-
-def figure_format(path: PathLike) -> str:
-    suffix = as_path(path).suffix.lower().lstrip(".")
-    if suffix not in FORMATS:
-        raise InputError(f"{path}: a figure's name should end in .png, .svg or .pdf")
-    return suffix
 
 
 def distinct_names(paths: Sequence[Path]) -> list[str]:
@@ -99,7 +97,11 @@ def draw_scores(curves: Sequence[Scores], names: Sequence[str], image_format: st
             style = {"color": f"C{number}", "linestyle": ["-", "--", "-."][number // 10 % 3]}
             episodes = np.arange(1, len(curve.values) + 1)
             marker = "." if len(episodes) < 30 else None
-            axes.plot(episodes, curve.values, color=style["color"], alpha=0.25, linewidth=0.8, marker=marker)
+            if curve.band is None:
+                axes.plot(episodes, curve.values, color=style["color"], alpha=0.25, linewidth=0.8, marker=marker)
+            else:
+                low, high = (moving_average(side, window) for side in curve.band)
+                axes.fill_between(episodes, low, high, color=style["color"], alpha=0.15, linewidth=0)
             labelled.append((_average_line(axes, curve.values, window, linewidth=2, **style), name))
             if curve.successes is not None:
                 _average_line(bottom, curve.successes, window, linewidth=2, **style)

@@ -39,6 +39,11 @@ class Step(NamedTuple):
     done: np.ndarray  # (env,) bool
 
 
+def join_steps(steps: Sequence[Step]) -> Step:
+    """Steps of one environment as one record, whose first axis is time."""
+    return Step(*(np.concatenate(column) for column in zip(*steps, strict=True)))
+
+
 class Window(NamedTuple, Generic[Array]):
     """Observations with their past, for networks with memory. Row `i` is step `time[i]` of `sequence[i]`."""
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import FrameType, ModuleType
 
 from ddpg import __version__
-from ddpg.cli import evaluate, plot, presets, record, train
+from ddpg.cli import evaluate, export, plot, presets, record, study, train
 from ddpg.cli.output import command_line, messages_to_stderr, print_json, stdout_to_stderr
 from ddpg.errors import InputError, Interrupted, RunError
 
@@ -19,6 +19,8 @@ COMMANDS: dict[str, ModuleType] = {
     "plot": plot,
     "presets": presets,
     "record": record,
+    "export": export,
+    "study": study,
 }
 
 
@@ -41,7 +43,7 @@ def main(argv: Sequence[str] | None = None, script: str | None = None) -> int:
         return _report_stop(error, arguments.as_script)
     finally:
         signal.signal(signal.SIGTERM, previous)
-    return 0
+    return 1 if getattr(result, "failed", False) else 0
 
 
 def _parser(script: str | None) -> argparse.ArgumentParser:

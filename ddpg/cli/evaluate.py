@@ -4,51 +4,37 @@ import argparse
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from ddpg.cli.weights import add_episode_arguments, add_weights_arguments, saved_team
 from ddpg.errors import InputError
+from ddpg.files import figure_format
 
 if TYPE_CHECKING:
     from ddpg.evaluation import EvaluationResult
-    from ddpg.experiment.saved import SavedTeam
-
-
-def add_weights_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", nargs="?", metavar="DIR", help="take this run's best (default: the newest run)")
-    parser.add_argument("--actor", metavar="FILE", help="take these weights instead")
-    parser.add_argument("--env", metavar="ID", help="the environment (default: the one it was trained on)")
-    parser.add_argument("--config", metavar="FILE", help="take the environment and your own networks from here")
-    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
-
-
-def add_playing_arguments(parser: argparse.ArgumentParser) -> None:
-    add_weights_arguments(parser)
-    parser.add_argument("--episodes", type=int, default=10, metavar="N", help="how many (default: 10)")
-    parser.add_argument("--seed", type=int, default=0, metavar="S", help="episode i uses seed S+i (default: 0)")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_playing_arguments(parser)
-    parser.add_argument("--critic", metavar="FILE", help="compare its estimates with the returns that follow")
-
-
-def saved_team(arguments: argparse.Namespace) -> "SavedTeam":
-    if arguments.run and arguments.actor:
-        raise InputError("give a run's folder or --actor, not both")
-
-    import torch
-
-    from ddpg.experiment.saved import open_saved
-
-    torch.set_num_threads(1)  # one observation at a time is too little to share
-    return open_saved(arguments.actor or arguments.run, getattr(arguments, "critic", None))
+    add_weights_arguments(parser, critic=True)
+    add_episode_arguments(parser)
+    watching = parser.add_mutually_exclusive_group()
+    watching.add_argument("--video", metavar="FILE", help="film the first episode as a .gif or .mp4")
+    watching.add_argument("--render", action="store_true", help="watch in a window")
+    parser.add_argument("--plot", metavar="FILE", help="draw the first episode as a .png, .svg or .pdf")
 
 
 def run(arguments: argparse.Namespace) -> "EvaluationResult":
     from ddpg.evaluation import examine
     from ddpg.stage import Stage, require_count
+    from ddpg.video import Camera, has_display
 
     require_count("episodes", arguments.episodes, 1)
-    with Stage(saved_team(arguments), arguments.env, arguments.config, arguments.seed) as stage:
-        return examine(stage, arguments.episodes)
+    if arguments.plot:
+        figure_format(arguments.plot)
+    if arguments.render and not has_display():
+        raise InputError("--render needs a display, and there is none; use --video FILE instead")
+    camera = Camera(arguments.video) if arguments.video else None
+    mode = "human" if arguments.render else "rgb_array" if camera else None
+    with Stage(saved_team(arguments), arguments.env, arguments.config, arguments.seed, mode) as stage:
+        return examine(stage, arguments.episodes, camera, arguments.plot)
 
 
 def fields(result: "EvaluationResult") -> dict[str, Any]:
@@ -73,4 +59,4 @@ def summary(result: "EvaluationResult", arguments: argparse.Namespace) -> str:
             f"The critic estimated {result.mean_q:,.2f} on average, and the discounted return that followed was "
             f"{result.mean_discounted_return:,.2f}: it {'over' if bias > 0 else 'under'}estimates by {abs(bias):,.2f}."
         )
-    return "\n".join(lines)
+    return "\n".join([*lines, *(f"Wrote {file}" for file in (arguments.video, arguments.plot) if file)])

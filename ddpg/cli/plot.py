@@ -1,4 +1,4 @@
-"""Draw the scores of runs or score files."""
+"""Draw the scores of runs, studies or score files."""
 
 import argparse
 from dataclasses import asdict
@@ -9,7 +9,9 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="runs or score files (default: the newest run)")
+    parser.add_argument(
+        "paths", nargs="*", metavar="PATH", help="runs, studies or score files (default: the newest run)"
+    )
     parser.add_argument(
         "--out",
         metavar="FILE",

@@ -5,52 +5,67 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
 from rich import progress as bars
 from rich.console import Console
 
-from ddpg.training import Progress
+if TYPE_CHECKING:
+    from ddpg.training import Progress
 
 _SECONDS_BETWEEN_LINES = 10
 
 
-class _Status:
-    """Time left goes by the wall clock since this process began to train, so evaluation counts."""
-
-    def __init__(self, start: Progress) -> None:
-        self.since, self.start = time.monotonic(), start.fraction_done
-
-    def __call__(self, now: Progress) -> str:
-        parts = [f"{now.steps:,} steps", f"{now.steps_per_second:,.0f}/s"]
-        for name, value in (("score", now.recent_score), ("best", now.best_return)):
-            if value is not None:
-                parts.append(f"{name} {value:,.1f}")
-        if now.fraction_done > self.start:
-            left = (time.monotonic() - self.since) * (1 - now.fraction_done) / (now.fraction_done - self.start)
-            parts.append(f"{timedelta(seconds=round(min(left, 1e9)))} left")
-        return "  ".join(parts)
-
-
 @contextmanager
-def progress_display(start: Progress) -> Iterator[Callable[[Progress], None]]:
-    console, status = Console(stderr=True), _Status(start)
+def _display() -> Iterator[Callable[[float, str], None]]:
+    """Gives a function of the fraction done and a text, to which the time left is added."""
+    console, start = Console(stderr=True), [time.monotonic(), 1.0]  # when, and at which fraction
+
+    def with_time_left(fraction: float, text: str) -> str:
+        # By the wall clock since this process began the work, so that evaluation counts and earlier halves do not.
+        if fraction < start[1] or not fraction:
+            start[:] = time.monotonic(), fraction
+        if fraction <= start[1]:
+            return text
+        left = (time.monotonic() - start[0]) * (1 - fraction) / (fraction - start[1])
+        return f"{text}  {timedelta(seconds=round(min(left, 1e9)))} left"
+
     if console.is_interactive:
         columns = (bars.BarColumn(bar_width=None), bars.TextColumn("{task.description}", markup=False))
         with bars.Progress(*columns, console=console, auto_refresh=False) as bar:
             task = bar.add_task("", total=1)
-            yield lambda now: bar.update(task, completed=now.fraction_done, description=status(now), refresh=True)
+            yield lambda done, text: bar.update(
+                task, completed=done, description=with_time_left(done, text), refresh=True
+            )
         return
-    printed_at, latest = time.monotonic(), start
+    printed_at, unprinted = time.monotonic(), ""
 
-    def print_line() -> None:
-        print(f"{latest.fraction_done:4.0%}  {status(latest)}", file=sys.stderr, flush=True)
-
-    def watch(now: Progress) -> None:
-        nonlocal printed_at, latest
-        latest = now
+    def show(fraction: float, text: str) -> None:
+        nonlocal printed_at, unprinted
+        unprinted = f"{fraction:4.0%}  {with_time_left(fraction, text)}"
         if time.monotonic() - printed_at >= _SECONDS_BETWEEN_LINES:
-            printed_at = time.monotonic()
-            print_line()
+            print(unprinted, file=sys.stderr, flush=True)
+            printed_at, unprinted = time.monotonic(), ""
 
-    yield watch
-    print_line()
+    yield show
+    if unprinted:
+        print(unprinted, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_display(start: "Progress") -> Iterator[Callable[["Progress"], None]]:
+    with _display() as show:
+
+        def watch(now: "Progress") -> None:
+            returns = (("score", now.recent_score), ("best", now.best_return))
+            parts = [f"{name} {value:,.1f}" for name, value in returns if value is not None]
+            show(now.fraction_done, "  ".join([f"{now.steps:,} steps", f"{now.steps_per_second:,.0f}/s", *parts]))
+
+        watch(start)
+        yield watch
+
+
+@contextmanager
+def study_display() -> Iterator[Callable[[str, int, int, int], None]]:
+    with _display() as show:
+        yield lambda what, done, failed, total: show(done / total, f"{done} of {total} {what}, {failed} failed")

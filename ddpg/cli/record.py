@@ -4,14 +4,15 @@ import argparse
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from ddpg.cli.evaluate import add_playing_arguments, saved_team
+from ddpg.cli.weights import add_episode_arguments, add_weights_arguments, saved_team
 
 if TYPE_CHECKING:
     from ddpg.recording import RecordResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_playing_arguments(parser)
+    add_weights_arguments(parser)
+    add_episode_arguments(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="the data set's folder")
     parser.add_argument("--noise", type=float, default=0.0, metavar="SIGMA", help="on the [-1, 1] action scale")
 
@@ -20,7 +21,7 @@ def run(arguments: argparse.Namespace) -> "RecordResult":
     from ddpg.recording import record
 
     saved = saved_team(arguments)
-    saved.critics.clear()
+    saved.drop_critics()
     return record(
         saved, arguments.out, arguments.episodes, arguments.env, arguments.config, arguments.noise, arguments.seed
     )

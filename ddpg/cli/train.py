@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ddpg.cli.output import command_line
+from ddpg.cli.weights import add_hint_arguments, open_with_hints
 from ddpg.errors import InputError
 
 if TYPE_CHECKING:
-    from ddpg.config import Config
     from ddpg.training import TrainResult
 
 
@@ -39,14 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--resume", nargs="?", const=True, metavar="DIR", help="continue a run exactly (default: the newest)"
     )
     parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    add_hint_arguments(parser, critic=True, playing=False)
 
 
-def read_config(arguments: argparse.Namespace) -> "Config":
-    from ddpg.config import load_config
-
+def config_source(arguments: argparse.Namespace) -> str:
     if arguments.config is None and not Path("config.yaml").exists():
         raise InputError("there is no config.yaml here; name a file or a preset, as in --config pendulum")
-    return load_config("config.yaml" if arguments.config is None else arguments.config, arguments.set)
+    return "config.yaml" if arguments.config is None else str(arguments.config)
 
 
 def run(arguments: argparse.Namespace) -> Trained:
@@ -54,16 +53,18 @@ def run(arguments: argparse.Namespace) -> Trained:
     for flag in ("out", "actor", "critic") if resuming else ():
         if getattr(arguments, flag) is not None:
             raise InputError(f"--{flag} is for a new run, and cannot go with --resume")
-    config = None if resuming else read_config(arguments)  # a mistake shows before the slow imports
+
+    from ddpg.config import load_config
+
+    config = None if resuming else load_config(config_source(arguments), arguments.set)  # before the slow imports
 
     from ddpg.cli.progress import progress_display
     from ddpg.envs.making import OWN_WRAPPERS, is_known_module, module_named_by
-    from ddpg.experiment.saved import open_saved
     from ddpg.training.launch import Launch
 
     with Launch() as launch:
         if config:
-            saved = open_saved(arguments.actor, arguments.critic) if arguments.actor or arguments.critic else None
+            saved = open_with_hints(arguments.actor, arguments) if arguments.actor or arguments.critic else None
             active = launch.start(config, arguments.out, saved)
         else:
             folder = None if arguments.resume is True else arguments.resume

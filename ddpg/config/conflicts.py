@@ -32,6 +32,13 @@ def conflicts(config: Config) -> Conflicts:
             f"model.action_layer is {model.action_layer}, but the critic's layers are numbered "
             f"0 to {len(model.critic_hidden)}",
         )
+    for kind in ("actor", "critic"):
+        norms, hidden = getattr(model, f"{kind}_norms"), getattr(model, f"{kind}_hidden")
+        if norms and len(norms) != len(hidden) + 1:
+            yield (
+                (f"model.{kind}_norms", f"model.{kind}_hidden"),
+                f"model.{kind}_norms needs {len(hidden) + 1} entries: one for the input, and one for each hidden layer",
+            )
     if (noise.final_sigma is None) != (noise.decay_steps is None):
         yield (
             ("noise.final_sigma", "noise.decay_steps"),
@@ -45,7 +52,7 @@ def conflicts(config: Config) -> Conflicts:
     if config.replay.size < (config.env.frame_stack + 1) * config.env.num_envs:
         yield (
             ("replay.size", "env.num_envs"),
-            f"replay.size is {config.replay.size}, but must be at least {config.env.frame_stack + 1} for each environment",
+            f"replay.size is {config.replay.size}, but each environment needs {config.env.frame_stack + 1}",
         )
     features = {
         "model.memory": model.memory != "none",
@@ -70,6 +77,8 @@ def fused_obstacle(config: Config) -> str | None:
         return "the fused learner runs only on a CPU"
     if config.model.actor or config.model.critic:
         return "your own network (model.actor or model.critic) runs only on the torch learner"
+    if config.model.actor_norms or config.model.critic_norms:
+        return "learned LayerNorms (model.actor_norms or model.critic_norms) run only on the torch learner"
     if config.model.memory != "none":
         return "model.memory runs only on the torch learner"
     return None

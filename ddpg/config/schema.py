@@ -84,6 +84,7 @@ ImportPath = Annotated[str, AfterValidator(_import_path)]
 Keywords = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
 Activation = Word[Literal["relu", "leaky_relu", "tanh"]]
 Source = Annotated[str, Field(min_length=1), BeforeValidator(lambda text: SAMPLER if _word(text) == SAMPLER else text)]
+Norms = list[Annotated[Literal["none", "before", "after"], BeforeValidator(lambda value: _word(value or "none"))]]
 Memory = Annotated[Literal["none", "gru", "lstm"], BeforeValidator(lambda value: _word(value or "none"))]
 
 
@@ -132,6 +133,8 @@ class ModelConfig(Section):
     critic_activation: Maybe[Activation] = None
     action_layer: Count = 0
     layer_norm: bool = True
+    actor_norms: Norms = []
+    critic_norms: Norms = []
     memory: Memory = "none"
     actor: Maybe[ImportPath] = None
     critic: Maybe[ImportPath] = None

@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,16 +14,11 @@ from ddpg.data.episodes import Episode
 from ddpg.data.files import FileReader, check_hdf5, naming
 from ddpg.errors import InputError
 from ddpg.experiment.folder import check_format
-from ddpg.files import as_path
 from ddpg.imports import import_module
 
 FORMAT = 1
 METADATA, MAIN_FILE = "metadata.json", "main_data.hdf5"
 FIELDS = ("observations", "actions", "rewards", "terminations", "truncations")
-
-
-def minari_root() -> Path:
-    return as_path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets")
 
 
 class DatasetReader(FileReader):

@@ -15,7 +15,7 @@ from ddpg.data.interfaces import InputReader, IOContext
 from ddpg.data.packing import Packer
 from ddpg.envs.spaces import ActionScale, AgentSpaces, check_action_space
 from ddpg.errors import InputError, summarize
-from ddpg.memory import require_memory
+from ddpg.memory import Slabs, require_memory
 from ddpg.replay.store import Rows
 from ddpg.team import SOLO, Status
 
@@ -54,7 +54,7 @@ class Recording:
 
     def _read(self, reader: InputReader, ioctx: IOContext, packer: Any) -> Packer:
         size = steps = checked_size = 0
-        episodes = iter(reader)
+        episodes, slabs = iter(reader), Slabs()
         while True:
             try:
                 episode = next(episodes, None)
@@ -68,7 +68,7 @@ class Recording:
                 break
             origin = getattr(episode, "origin", "") or f"{self.name}, episode {len(self.episodes) + 1}"
             packer = packer or Packer(self._spaces_of(reader, episode, origin), not episode.agents)
-            self.episodes.append(rows := packer.pack(episode, origin))
+            self.episodes.append(rows := Rows(*map(slabs.keep, packer.pack(episode, origin))))
             size, steps = size + sum(array.nbytes for array in rows), steps + len(rows.status) - 1
             if size > 2 * checked_size:
                 require_memory(2 * (checked_size := size), f"{self.name}, as far as it has been read,")
@@ -97,7 +97,7 @@ class Recording:
                     action = Box(bounds[0].copy(), bounds[1].copy())
                 except (KeyError, TypeError, ValueError):
                     raise InputError(
-                        f"data.input_config needs action_low below action_high, each 1 or {np.prod(action.shape)} numbers"
+                        f"data.input_config needs action_low below action_high, of size 1 or {action.low.size}"
                     ) from None
             if not isinstance(action, Box) or action.is_bounded():
                 check_action_space(action, f"the action space of {self.name}")

@@ -46,7 +46,8 @@ class SamplerReader(InputReader):
 
 def episode_of(rollout: Rollout, codec: Codec) -> Episode:
     """A traced rollout in the environment's own values."""
-    trace, fields = rollout.trace, {}
+    trace = rollout.trace
+    fields: dict[str, Any] = {}
     statuses = np.array([moment.status for moment in trace[1:]])
     for key, number in codec.numbers.items():
         agent, acted = codec.team.agents[number], np.flatnonzero(statuses[:, number])

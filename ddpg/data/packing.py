@@ -88,7 +88,8 @@ class Packer:
             step, index = np.argwhere(outside)[0]
             self.outside += int(outside.any(axis=1).sum())
             self.first_outside = self.first_outside or (
-                f"{origin}, step {step}: entry {index} is {seen[step, index]:g}, not in [{low[index]:g}, {high[index]:g}]"
+                f"{origin}, step {step}: entry {index} is {seen[step, index]:g}, "
+                f"not in [{low[index]:g}, {high[index]:g}]"
             )
         return seen, sent
 

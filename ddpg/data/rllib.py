@@ -104,7 +104,8 @@ class RLlibReader(FileReader):
         if not isinstance(value, str):
             return value
         self._lz4 = self._lz4 or import_module("lz4.frame", where)
-        packed, decompressor, parts = base64.b64decode(value), self._lz4.LZ4FrameDecompressor(), []
+        packed, decompressor = base64.b64decode(value), self._lz4.LZ4FrameDecompressor()
+        parts: list[bytes] = []
         step = 4 * len(packed) + 1024  # a buffer of this size is allocated for each call
         while not decompressor.eof:
             parts.append(decompressor.decompress(b"" if parts else packed, max_length=step))

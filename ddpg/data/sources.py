@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ddpg.config.paths import minari_root
 from ddpg.config.schema import is_import_path
 from ddpg.data import rllib, tables
 from ddpg.data.arrays import ArrayReader
 from ddpg.data.dataset_writer import DatasetWriter
-from ddpg.data.datasets import MAIN_FILE, METADATA, DatasetReader, minari_root
+from ddpg.data.datasets import MAIN_FILE, METADATA, DatasetReader
 from ddpg.data.episodes import Episode
 from ddpg.data.files import FileReader
 from ddpg.data.interfaces import InputReader, IOContext, OutputWriter

@@ -1,16 +1,19 @@
 """The saved policies that a path stands for, and fitting them to a team."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ddpg.blueprints import Kind
+from ddpg.blueprints import KINDS, Kind
 from ddpg.config import Config, load_config
+from ddpg.config.yaml_files import load_cfg
 from ddpg.envs.spaces import AgentSpaces
 from ddpg.errors import DamagedFileError, InputError, MissingFileError
 from ddpg.experiment import folder as layout
+from ddpg.experiment.foreign.conversion import Foreign
 from ddpg.experiment.weights import Description, Weights, read_weights
 from ddpg.files import PathLike, as_path
 from ddpg.team import Role, Team, cast_roles
@@ -21,6 +24,15 @@ if TYPE_CHECKING:
 log = logging.getLogger("ddpg")
 
 
+class Hints(NamedTuple):
+    """What the user says about foreign weights."""
+
+    activation: str | None = None
+    actor_scale: str | None = None
+    critic_activation: str | None = None
+    critic_scale: str | None = None
+
+
 @dataclass
 class SavedTeam:
     """Weights by policy name. A single agent has one policy."""
@@ -28,6 +40,28 @@ class SavedTeam:
     actors: dict[str, Weights]
     critics: dict[str, Weights]
     run: Path | None = None  # set if a run folder was named, whose config.yaml then has its user's word
+    foreign: dict[Kind, Foreign] = field(default_factory=dict)  # until probing.settle turns them into weights
+    hints: Hints = field(default_factory=Hints)
+
+    @classmethod
+    def read(cls, actor: PathLike | None, critic: PathLike | None, run: Path | None = None) -> "SavedTeam":
+        saved = cls({}, {}, run)
+        for kind, path, files in zip(KINDS, (actor, critic), (saved.actors, saved.critics), strict=True):
+            if path is not None:
+                given = read_weights(path, kind)
+                if isinstance(given, Foreign):
+                    saved.foreign[kind] = given
+                else:
+                    files.update(_with_siblings(given, kind))
+        return saved
+
+    @property
+    def path(self) -> Path:
+        return (self.foreign.get("actor") or next(iter(self.actors.values()), None) or self.first).path
+
+    def drop_critics(self) -> None:
+        self.critics.clear()
+        self.foreign.pop("critic", None)
 
     @property
     def first(self) -> Weights:
@@ -125,35 +159,47 @@ class SavedTeam:
         except InputError:
             return None
 
+    def env_in_foreign_config(self) -> str | None:
+        """Another trainer's config.yaml beside its weights still names the environment, under some key."""
+        try:
+            found = set(re.findall(r"'([A-Za-z]\w*-v[0-9]+)'", repr(load_cfg(self.path.with_name(layout.CONFIG)))))
+        except InputError:
+            return None
+        return found.pop() if len(found) == 1 else None
+
 
 def open_saved(actor: PathLike | None, critic: PathLike | None = None) -> SavedTeam:
     """Two files, or a run's best checkpoint if `actor` is a folder or None (the newest run)."""
     if actor is None and critic is not None:
         raise InputError("a critic needs its actor: give --actor too")
     if actor is not None and not as_path(actor).is_dir():
-        return SavedTeam(read_team(actor, "actor"), read_team(critic, "critic") if critic else {})
-    saved = _open_run(layout.find_run(actor))
-    if critic is not None:
-        saved.critics = read_team(critic, "critic")
-    return saved
+        return SavedTeam.read(actor, critic)
+    if actor is not None and any(as_path(actor).glob("rllib_checkpoint.json")):
+        raise InputError(
+            f"{actor}: is an RLlib checkpoint, whose pickles cannot be loaded safely. In Ray, save the actor's "
+            "state_dict() with torch.save, or record its episodes and train on those"
+        )
+    return _open_run(layout.find_run(actor), critic)
 
 
-def read_team(path: PathLike, kind: Kind) -> dict[str, Weights]:
+def _with_siblings(given: Weights, kind: Kind) -> dict[str, Weights]:
     """A file, and those of the same name that the team's other policies have beside it."""
-    given = read_weights(path, kind)
     team = {}
     for name in dict.fromkeys(note.policy for note in given.description.agents.values()):
         sibling = given.path.resolve().parent.parent / Path(name).name / given.path.name
         if name != given.description.policy and not sibling.exists():
             raise MissingFileError(
-                f"{path}: is one policy of a team, and {name} is not beside it at {sibling}; "
+                f"{given.path}: is one policy of a team, and {name} is not beside it at {sibling}; "
                 "keep the policies/ folder whole, or name the run's folder"
             )
-        team[name] = given if name == given.description.policy else read_weights(sibling, kind)
+        weights = given if name == given.description.policy else read_weights(sibling, kind)
+        if isinstance(weights, Foreign):
+            raise DamagedFileError(f"{sibling}: has lost its description")
+        team[name] = weights
     return team or {given.description.policy: given}
 
 
-def _open_run(run: Path) -> SavedTeam:
+def _open_run(run: Path, given_critic: PathLike | None) -> SavedTeam:
     home = (layout.policy_folders(run) or [run])[0]
     episodes = layout.numbered(home, "checkpoint_actor_{}.pth")
     failure: InputError = MissingFileError(f"{run}: holds no actor's weights")
@@ -162,8 +208,7 @@ def _open_run(run: Path) -> SavedTeam:
         actor, critic = (home / layout.weights_name(kind, which) for kind in ("actor", "critic"))
         if actor.exists():
             try:
-                critics = read_team(critic, "critic") if critic.exists() else {}
-                return SavedTeam(read_team(actor, "actor"), critics, run)
+                return SavedTeam.read(actor, given_critic or (critic if critic.exists() else None), run)
             except (DamagedFileError, MissingFileError) as error:
                 log.warning("%s. Trying the next checkpoint.", error)
                 failure = error

@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+import re
 from collections import deque
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,13 +11,16 @@ from typing import Any
 
 import numpy as np
 
+from ddpg.config.yaml_files import decode
 from ddpg.errors import DamagedFileError, InputError, MissingFileError
 from ddpg.experiment import folder as layout
 from ddpg.experiment.metrics import AGENT_PREFIX
 from ddpg.experiment.pickles import pkl_load
-from ddpg.files import PathLike, as_path
+from ddpg.files import PathLike, as_path, read_bytes
 
 log = logging.getLogger("ddpg")
+
+_SCORE_NAMES = ("scores", "returns", "rewards", "episode_rewards")
 
 
 @dataclass
@@ -26,12 +30,16 @@ class Scores:
     by_agent: dict[str, np.ndarray] = field(default_factory=dict)
     successes: np.ndarray | None = None  # (episode,) of 1 and 0
     unit: str = "episode"
+    band: np.ndarray | None = None  # (2, episode): the lowest and highest of a study's seeds
 
 
 def read_scores(path: PathLike | None) -> Scores:
     """A score file or a run; None is the newest run."""
     if path is not None and not as_path(path).is_dir():
-        return Scores(as_path(path), _episode_scores(pkl_load(path), path))
+        return Scores(as_path(path), _episode_scores(_file_content(path), path))
+    if path is not None and (monitors := sorted(as_path(path).glob("*monitor.csv"))):
+        episodes = sorted(row for monitor in monitors for row in _table_scores(monitor))
+        return Scores(as_path(path), _episode_scores([score for _, score in episodes], path))
     run = layout.find_run(path)
     failure: InputError = MissingFileError(f"{run}: holds no scores yet, as no episode has ended")
     for episode in layout.numbered(run, "scores_{}.pkl"):
@@ -41,14 +49,65 @@ def read_scores(path: PathLike | None) -> Scores:
             log.warning("%s. Trying the checkpoint before.", error)
             failure = error
         else:
-            columns = {name: column[: len(values)] for name, column in _metric_columns(run, "score").items()}
+            columns = {name: column[: len(values)] for name, column in metric_columns(run, "score").items()}
             agents = {
                 name.removeprefix(AGENT_PREFIX): columns[name] for name in columns if name.startswith(AGENT_PREFIX)
             }
             return Scores(run, values, agents, columns.get("success"))
-    if len(returns := _metric_columns(run, "evaluation_return").get("evaluation_return", ())):
+    if len(returns := metric_columns(run, "evaluation_return").get("evaluation_return", ())):
         return Scores(run, np.array(returns), unit="evaluation")  # an offline run has no episodes
     raise failure
+
+
+def _file_content(path: PathLike) -> Any:
+    """A pickle, an .npy file or a table, told apart by their content."""
+    data = read_bytes(path)
+    if data.startswith(b"\x93NUMPY"):
+        try:
+            return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+        except Exception as error:
+            raise DamagedFileError(f"{path}: is damaged, or holds objects and not numbers ({error!s:.100})") from None
+    if as_path(path).suffix.lower() == ".csv" or decode(data[:20]).startswith("#{"):
+        return [score for _, score in _table_scores(path)]
+    content = pkl_load(path)
+    names = [name for name in _SCORE_NAMES if name in content] if isinstance(content, dict) else []
+    return content[names[0]] if names else content
+
+
+def _table_scores(path: PathLike) -> list[tuple[float, float]]:
+    """Each episode's time and score, from a Stable-Baselines3 monitor file or a metrics.csv."""
+    lines, start = list(enumerate(decode(read_bytes(path)).splitlines(), start=1)), 0.0
+    if lines and (found := re.search(r"t_start\W+([0-9]+)", lines[0][1])):
+        start = float(found[1])
+    episodes: list[tuple[float, float]] = []
+    header: list[str] = []
+    for number, line in lines:
+        if not header:
+            separator = max(",;\t|", key=line.count)
+        cells = [
+            cell.strip().lower()
+            for cell in next(csv.reader([line[:10_000].replace("\0", "")], delimiter=separator), [])
+        ]
+        if not header and ({"r", "l"} <= set(cells) or {"score", "step"} <= set(cells)):
+            header = cells
+        elif header and any(cells) and cells != header and not cells[0].startswith("#"):
+            row = dict(zip(header, cells, strict=False))
+            try:
+                if len(cells) < len([name for name in header if name]) or any(cells[len(header) :]):
+                    raise ValueError
+                if row.get("score") != "":  # an evaluation's row has none
+                    score, time = (
+                        text.replace(",", ".").replace("\u2212", "-")
+                        for text in (row.get("r") or row["score"], row.get("t") or "0")
+                    )
+                    episodes.append((start + float(time), float(score)))
+            except (ValueError, KeyError):
+                raise DamagedFileError(
+                    f"{path}:{number}: {line[:60]!r} is cut off, or has no number for the score"
+                ) from None
+    if not header:
+        raise InputError(f"{path}: is neither a monitor file, with the columns r and l, nor a metrics.csv")
+    return episodes
 
 
 def _episode_scores(data: Any, path: PathLike) -> np.ndarray:
@@ -74,7 +133,7 @@ def _is_score(value: Any) -> bool:
     return isinstance(value, int | float) and abs(value) < 1e100
 
 
-def _metric_columns(run: Path, having: str) -> dict[str, np.ndarray]:
+def metric_columns(run: Path, having: str) -> dict[str, np.ndarray]:
     """The columns that are used in the rows `having` that one; none if metrics.csv cannot be read."""
     try:
         table = csv.DictReader(io.StringIO((run / layout.METRICS).read_text("utf-8-sig")))

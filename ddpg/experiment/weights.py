@@ -6,8 +6,6 @@ The description travels as JSON in the state dict's metadata, where torch keeps 
 
 import io
 import json
-import zipfile
-from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +20,9 @@ from ddpg.config.schema import Count, EnvConfig, Share
 from ddpg.envs.spaces import AgentSpaces, check_action_space, space_from_plain, space_to_plain
 from ddpg.errors import DamagedFileError, InputError, summarize
 from ddpg.experiment.folder import check_format
-from ddpg.files import PathLike, as_path, read_bytes
+from ddpg.experiment.foreign.conversion import Foreign
+from ddpg.experiment.torch_files import open_torch_file
+from ddpg.files import PathLike, as_path
 from ddpg.team import mapping_of
 
 if TYPE_CHECKING:
@@ -37,6 +37,11 @@ class AgentNote(BaseModel):
     observation_space: dict[str, Any]
     action_space: dict[str, Any]
 
+    @classmethod
+    def of(cls, policy: str, spaces: AgentSpaces) -> "AgentNote":
+        action = space_to_plain(spaces.action, bounds=True)
+        return cls(policy=policy, observation_space=space_to_plain(spaces.observation), action_space=action)
+
     def spaces(self) -> AgentSpaces:
         action = check_action_space(space_from_plain(self.action_space), "its action space")
         return AgentSpaces(space_from_plain(self.observation_space), action)
@@ -48,10 +53,10 @@ class Description(BaseModel):
     env: EnvConfig | None
     gamma: Share
     policy: str
-    ids: Count
-    central: bool
-    solo: bool
-    sees_state: bool  # whether a central critic got the environment's state()
+    ids: Count = 0
+    central: bool = False
+    solo: bool = True
+    sees_state: bool = False  # whether a central critic got the environment's state()
     agents: dict[str, AgentNote]  # the whole team, in order
 
 
@@ -87,14 +92,7 @@ def describe(
 ) -> None:
     """Have every state dict of these policies' networks carry its description."""
     mapping = mapping_of([policy.role for policy in policies])
-    agents = {
-        agent: AgentNote(
-            policy=mapping[agent],
-            observation_space=space_to_plain(own.observation),
-            action_space=space_to_plain(own.action, bounds=True),
-        )
-        for agent, own in spaces.items()
-    }
+    agents = {agent: AgentNote.of(mapping[agent], own) for agent, own in spaces.items()}
     for policy in policies:
         role = policy.role
         for part in policy.parts.values():
@@ -133,11 +131,13 @@ def serialize(network: nn.Module) -> bytes:
     return buffer.getvalue()
 
 
-def read_weights(path: PathLike, kind: Kind) -> Weights:
-    state = _load(path)
-    text = getattr(state, "_metadata", {}).get("", {}).get(_KEY) if isinstance(state, OrderedDict) else None
+def read_weights(path: PathLike, kind: Kind) -> Weights | Foreign:
+    """One of our files, or else someone else's, which cannot be built until its environment is known."""
+    file = open_torch_file(path)
+    state, metadata = file.content, getattr(file.content, "_metadata", None)
+    text = metadata[""].get(_KEY) if isinstance(metadata, dict) and isinstance(metadata.get(""), dict) else None
     if text is None:
-        raise InputError(f"{path}: holds no {kind} that ddpg saved: it does not describe its network")
+        return Foreign(as_path(path), kind, file)
     try:
         fields = json.loads(text)
         check_format(path, fields["format"], FORMAT)
@@ -156,22 +156,3 @@ def read_weights(path: PathLike, kind: Kind) -> Weights:
         if not isinstance(tensor, Tensor) or not tensor.isfinite().all():
             raise DamagedFileError(f"{path}: {name} holds NaN, inf or something other than numbers")
     return Weights(as_path(path), description, dict(state))
-
-
-def _load(path: PathLike) -> Any:
-    data = read_bytes(path)
-    try:
-        # torch does not look at the archive's checksums, so a changed byte would load as a changed weight.
-        if data.startswith(b"PK"):
-            with zipfile.ZipFile(io.BytesIO(data)) as archive:
-                if archive.testzip() or any(entry.external_attr & 0x10 for entry in archive.infolist()):
-                    raise zipfile.BadZipFile("a checksum does not match")
-        return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
-    except Exception as error:
-        if "GLOBAL" in str(error):
-            raise InputError(
-                f"{path}: refused, because it holds Python objects, whose loading could run code; "
-                "save the network's state_dict() instead"
-            ) from None
-        cause = "is empty" if not data else "is cut off, damaged or not a weights file"
-        raise DamagedFileError(f"{path}: {cause} ({type(error).__name__})") from None

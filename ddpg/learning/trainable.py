@@ -26,9 +26,9 @@ class Trainable:
     ) -> None:
         self.blueprint = blueprint
         self.learning_rate, self.weight_decay, self.max_grad_norm = learning_rate, weight_decay, max_grad_norm
-        self.local: Any = blueprint.build().to(device)
-        self.target: Any = copy.deepcopy(self.local).eval()
-        self.target.perception.normalizer = normalizer = self.local.perception.normalizer
+        network: Any = blueprint.build().to(device)
+        self.local, self.target = network, copy.deepcopy(network).eval()
+        self.target.perception.normalizer = normalizer = network.perception.normalizer
 
         names = [name for name, parameter in self.local.named_parameters() if parameter.requires_grad]
         self._homes: list[tuple[nn.Module, str, Tensor]] = []

@@ -5,11 +5,10 @@ data:
   input: recordings/pendulum-v0
 agent:
   algorithm: td3
-  bc_weight: 0.1
+  bc_weight: 0.15
   gamma: 0.98
-  tau: 0.02
   batch_size: 256
 training:
-  steps: 20_000
+  steps: 12_000
 evaluation:
   every_steps: 2000

@@ -46,7 +46,7 @@ class Assembly:
         has_env = self.is_live or factory is not None or config.env.id is not None
         self._hosts: list[Host] = []
         envs = self._open_envs(copies=self.is_live) if has_env else None
-        self.worker = Worker(envs, envs and {str(agent): own for agent, own in checked_spaces(envs).items()})
+        self.worker = Worker(envs, {str(key): own for key, own in checked_spaces(envs).items()} if envs else None)
         self.recordings: list[Recording] = []
         self.shares = [0.0]
         self._live_reader: InputReader | None = None
@@ -75,6 +75,12 @@ class Assembly:
 
     def ioctx(self, log_dir: Path | None, config: Config | None = None) -> IOContext:
         return IOContext(log_dir and str(log_dir), config or self.config, self.worker_index, self.worker)
+
+    def probe_sampler(self) -> Sampler | None:
+        """An environment of its own, on which to try someone else's weights."""
+        if self.sampler is None:
+            return None
+        return Sampler(self._open_envs(copies=False), lambda _, n: n, False, self.config.env.frame_stack, "probe step")
 
     def build_agent(self, roles: list[Role], config: Config) -> tuple[TeamAgent, Feed]:
         """`config` may have taken the architecture of weights to start from."""

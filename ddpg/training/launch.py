@@ -12,10 +12,10 @@ from typing import Any
 import torch
 
 from ddpg.config import Config, ConfigSource, load_config
-from ddpg.config.schema import SAMPLER, is_import_path
+from ddpg.config.paths import anchor_paths
+from ddpg.config.schema import is_import_path
 from ddpg.config.yaml_files import plain, yaml_dump
 from ddpg.data.dataset_writer import refuse_if_recorded
-from ddpg.data.datasets import minari_root
 from ddpg.envs.host import Factory
 from ddpg.errors import InputError, RunError
 from ddpg.experiment import folder as layout
@@ -26,6 +26,7 @@ from ddpg.experiment.vault import Vault
 from ddpg.files import PathLike, as_path, write_atomically
 from ddpg.imports import import_object
 from ddpg.plotting import distinct_names, draw_scores
+from ddpg.probing import settle
 from ddpg.team import Role, cast_roles, deal_policies, mapping_of
 from ddpg.team_agent import TeamAgent
 from ddpg.training.assembly import Assembly
@@ -71,7 +72,7 @@ class Launch(ExitStack):
             layout.refuse_if_taken(as_path(out))
         if self.factory is not None:
             config.env.id = None
-        _anchor_paths(config)
+        anchor_paths(config)
 
         @cache
         def folder() -> Path:
@@ -111,7 +112,7 @@ class Launch(ExitStack):
         config = resumed_config(folder, state and state["setup"]["config"], source, overrides)
         if state and state["setup"]["from_factory"] and self.factory is None:
             raise InputError(f"{folder}: was trained on a factory; resume it with ddpg.train(resume=..., env=...)")
-        _anchor_paths(config)
+        anchor_paths(config)
         parts = Assembly(config, self.factory, self, lambda: folder, self.worker_index)
         agent, feed = parts.build_agent(_stored_roles(state["setup"], parts) if state else _fresh_roles(parts), config)
         run = Run(agent, feed, parts, vault, _setup(agent, parts))
@@ -158,23 +159,6 @@ class Launch(ExitStack):
         return run
 
 
-def _anchor_paths(config: Config) -> None:
-    """Make the paths of data absolute, so that the run resumes from any working directory."""
-
-    def anchored(text: str) -> str:
-        is_path = text != SAMPLER and not is_import_path(text) and not (minari_root() / text).exists()
-        return str(as_path(text).absolute()) if is_path else text
-
-    data = config.data
-    if isinstance(data.input, str):
-        data.input = anchored(data.input)
-    else:
-        for entry in data.input:
-            entry.source = anchored(entry.source)
-    if data.output and not is_import_path(data.output):
-        data.output = str(as_path(data.output).absolute())
-
-
 def _fresh_roles(parts: Assembly) -> list[Role]:
     team, settings = parts.codec.team, parts.config.multi_agent
     return cast_roles(team, deal_policies(team, settings.policies), settings.critic == "central")
@@ -191,12 +175,14 @@ def _stored_roles(setup: dict[str, Any], parts: Assembly) -> list[Role]:
 def _fit_weights(saved: SavedTeam, parts: Assembly) -> tuple[list[Role], Config]:
     config, team = parts.config, parts.codec.team
     saved.check_trust(config)
+    if saved.foreign:
+        settle(saved, next(iter(parts.codec.spaces.values())), parts.probe_sampler())
     roles = [
         replace(role, central=config.multi_agent.critic == "central" and not team.solo) for role in saved.roles(team)
     ]
     saved.check_fit(roles)
     saved.warn_about_bounds(parts.codec.spaces)
-    log.info("Starting from %s%s.", saved.first.path, "" if saved.critics else ", with a fresh critic")
+    log.info("Starting from %s%s.", saved.path, "" if saved.critics else ", with a fresh critic")
     return roles, saved.adopt_architecture(config, roles)
 
 

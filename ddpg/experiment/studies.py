@@ -1,0 +1,72 @@
+"""A study's folder: which runs it has, and what became of each."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from ddpg.errors import DamagedFileError, InputError, MissingFileError, summarize
+from ddpg.experiment.folder import check_format
+from ddpg.experiment.scores import Scores, read_scores
+from ddpg.files import PathLike, as_path, read_bytes, write_atomically
+
+FORMAT = 1
+INDEX, RESULT = "study.json", "result.json"
+
+
+class Variant(BaseModel):
+    folder: str = Field(pattern=r"^\w[\w.-]*$")
+    config: dict[str, Any]  # all but the seed
+    worker_indices: dict[int, int] = {}  # by seed
+
+
+class Index(BaseModel):
+    format: int = FORMAT
+    variants: dict[str, Variant] = {}
+
+    def save(self, study: Path) -> None:
+        write_atomically(study / INDEX, json.dumps(self.model_dump(), indent=1).encode(), durable=True)
+
+
+def is_study(path: PathLike) -> bool:
+    return (as_path(path) / INDEX).is_file()
+
+
+def read_index(study: Path) -> Index:
+    data = read_bytes(study / INDEX)
+    try:
+        fields = json.loads(data)
+        check_format(study / INDEX, fields["format"], FORMAT)
+        return Index(**fields)
+    except InputError:
+        raise
+    except Exception as error:
+        raise DamagedFileError(f"{study / INDEX}: is damaged ({summarize(error):.200})") from None
+
+
+def run_folder(study: Path, variant: Variant, seed: int) -> Path:
+    return study / "runs" / variant.folder / f"seed_{seed}"
+
+
+def read_result(run: Path) -> dict[str, Any] | None:
+    """What a finished run reported, if it did finish."""
+    try:
+        return dict(json.loads((run / RESULT).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def variant_scores(study: Path) -> dict[str, Scores]:
+    """For each variant, the mean of its finished seeds, over the episodes that all of them reached."""
+    curves = {}
+    for name, variant in read_index(study).variants.items():
+        folders = [run_folder(study, variant, seed) for seed in variant.worker_indices]
+        if runs := [read_scores(folder) for folder in folders if read_result(folder)]:
+            values = np.array([run.values[: min(len(run.values) for run in runs)] for run in runs])
+            band = np.stack([values.min(axis=0), values.max(axis=0)])
+            curves[name] = Scores(study, values.mean(axis=0), unit=runs[0].unit, band=band)
+    if not curves:
+        raise MissingFileError(f"{study}: none of the study's runs has finished")
+    return curves
