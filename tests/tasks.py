@@ -6,7 +6,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict
 
 
 def box(size=1, bound=np.inf):
@@ -109,5 +109,72 @@ class Chatty(Task):
         return 1.0
 
 
-for _task in (Task, Counter, Lopsided, Offset, Faulty, Unrepeatable, Chatty):
+class Recall(Task):
+    """Shows a sign on the first step only, and pays for repeating it on the last."""
+
+    observation_space, length, terminates = box(2), 3, True
+
+    def observe(self):
+        if self.t == 0:
+            self.sign = self.np_random.choice([-1, 1])
+        return np.float32([self.sign * (self.t == 0), self.t])
+
+    def reward(self, action):
+        return float(self.sign * action[0]) if self.t == self.length - 1 else 0.0
+
+
+class Lamp(Task):
+    """A lamp shines on the left or the right of a picture; the action should point at it."""
+
+    observation_space = Dict(picture=Box(0, 255, (12, 12, 3), np.uint8), gain=box())
+    length, terminates = 2, True
+
+    def observe(self):
+        self.sign, picture = self.np_random.choice([-1, 1]), np.zeros((12, 12, 3), np.uint8)
+        picture[4:8, 4 + 3 * self.sign : 8 + 3 * self.sign] = 255
+        return {"picture": picture, "gain": np.float32([self.t])}
+
+    def reward(self, action):
+        return float(self.sign * action[0])
+
+
+class Reach(Task):
+    """A point on a line is paid 1 within `radius` of its goal, which ends the episode if `ends` is set."""
+
+    observation_space = Dict(achieved_goal=box(), desired_goal=box(), observation=box())
+    length, ends, radius = 10, True, 0.1
+
+    def observe(self):
+        if self.t == 0:
+            self.position, self.goal = self.np_random.uniform(-1, 1, (2, 1)).astype(np.float32)
+        return {"observation": np.float32([self.t]), "achieved_goal": self.position, "desired_goal": self.goal}
+
+    def step(self, action):
+        self.position = np.clip(self.position + 0.3 * action, -1, 1)
+        observation, _, _, truncated, _ = super().step(action)
+        reward = float(self.compute_reward(self.position, self.goal, {}))
+        return observation, reward, self.ends and reward > 0, truncated, {"success": reward > 0}
+
+    def compute_reward(self, achieved, desired, info):
+        return (np.linalg.norm(achieved - desired, axis=-1) < self.radius).astype(float)
+
+
+class ReachWithRule(Reach):
+    def compute_terminated(self, achieved, desired, info):
+        return bool(self.ends and np.linalg.norm(achieved - desired) < self.radius)  # one answer, even for a batch
+
+
+class Slow(Task):
+    """Tells which process runs it, and takes its time for as long as the file `hold` exists."""
+
+    folder = "."
+
+    def reward(self, action):
+        if self.t == 0 and Path(self.folder, "hold").exists():
+            Path(self.folder, f"pid_{os.getpid()}").touch()
+            time.sleep(0.2)
+        return float(action[0])
+
+
+for _task in (Task, Counter, Lopsided, Offset, Faulty, Unrepeatable, Chatty, Recall, Lamp, Reach, ReachWithRule, Slow):
     gymnasium.register(f"{_task.__name__}-v0", f"tests.tasks:{_task.__name__}")

@@ -3,7 +3,8 @@ import pytest
 import torch
 
 from ddpg import Actor, Critic
-from ddpg.networks import Normalizer
+from ddpg.perception import Core, Normalizer
+from ddpg.sequences import unroll_rnn
 
 
 def test_shapes_and_range():
@@ -18,6 +19,15 @@ def test_shapes_and_range():
 def test_the_action_can_join_at_the_second_layer():
     layers = Critic(3, 2, hidden=[400, 300], action_layer=1).heads[0].layers
     assert [tuple(layer.weight.shape) for layer in layers] == [(400, 3), (300, 402), (1, 300)]
+
+
+@pytest.mark.parametrize("kind", ["gru", "lstm"])
+def test_the_whole_sequence_kernel_equals_unrolling(kind):
+    core, inputs, resets = Core(kind, 3, 5), torch.randn(7, 2, 3), torch.zeros(7, 2)
+    torch.testing.assert_close(core.sequence(inputs), unroll_rnn(core, inputs, resets))
+    resets[3] = 1
+    apart = torch.cat([core.sequence(inputs[:4]), core.sequence(inputs[4:])])
+    torch.testing.assert_close(apart, unroll_rnn(core, inputs, resets))
 
 
 def test_running_statistics_equal_those_of_all_the_data():

@@ -8,7 +8,7 @@ import pytest
 from ddpg.errors import InputError
 from ddpg.plotting import moving_average, plot
 from ddpg.utils import pkl_dump
-from tests.helpers import train
+from tests.helpers import shared_file, task, train
 
 
 def svg_text(path):
@@ -36,6 +36,29 @@ def test_names_stay_text_and_tell_files_apart():
     names = [f"{folder}/scores.pkl" for folder in folders]
     assert [(series.name, series.final_mean) for series in result.series] == [(name, 2) for name in names]
     assert set(names) <= set(svg_text("figure.svg"))
+
+
+def test_a_goal_tasks_success_rate_is_drawn():
+    train(task("Reach"), "training.steps=50")
+    assert "success rate" in svg_text(plot(["run"], "goals.svg").figure)
+
+
+def test_other_peoples_score_files():
+    monitor = '#{"t_start": 1.5}\nr,l,t\r\n-1.5,200,0.1\r\n\r\n2.5,200,0.2\n'
+    Path("0.monitor.csv").write_text(monitor)
+    Path("excel.csv").write_text(monitor.replace(",", ";").replace(".", ","), "utf-16")
+    np.save("agents.npy", [[0.0, 1], [1, 0]])
+    pkl_dump({"scores": [np.float32(0.5)] * 2}, "named.pkl")
+    series = plot(["0.monitor.csv", "excel.csv", "agents.npy", "named.pkl", "."], "all.png").series
+    assert [(one.episodes, one.final_mean) for one in series] == [(2, 0.5)] * 5
+    Path("0.monitor.csv").write_text(monitor[:-10])
+    with pytest.raises(InputError, match=r"monitor\.csv:5: .*cut off"):
+        plot(["0.monitor.csv"])
+
+
+def test_published_score_files():
+    series = plot([shared_file("scores/0.monitor.csv"), shared_file("scores/pendulum_scores.npy")], "both.png").series
+    assert [(one.episodes, round(one.final_mean, 3)) for one in series] == [(100, -893.264), (1000, -1308.158)]
 
 
 def test_a_teams_agents_are_drawn():

@@ -23,7 +23,11 @@ def stored(*settings, env=None):
     with Launch(env) as launch:
         run = launch.start(config_of(*settings), "run")
         launch.train(run)
-    return run.agent.replay
+    return run.agent
+
+
+def sample(agent, size):
+    return agent.server.batcher.transitions(agent.replay.draw(size))
 
 
 @pytest.mark.parametrize(
@@ -101,7 +105,7 @@ def test_a_factory_must_make_a_new_environment_each_time():
 def test_no_transition_spans_a_reset_or_changes_with_the_environments_array(n_step):
     lengths = iter([3, 5])
     settings = ("env.num_envs=2", "training.steps=94", "replay.size=40", f"agent={{n_step: {n_step}, gamma: 1}}")
-    batch = stored(*settings, env=lambda: Counter(length=next(lengths))).sample(2000)
+    batch = sample(stored(*settings, env=lambda: Counter(length=next(lengths))), 2000)
     assert (batch.next_observation == batch.observation + batch.reward).all()
     assert set(batch.observation.flat) == {0, 1, 2, 3, 4}
     assert set(batch.reward.flat) == set(range(1, n_step + 1))
@@ -111,10 +115,8 @@ def test_no_transition_spans_a_reset_or_changes_with_the_environments_array(n_st
 @pytest.mark.parametrize("truncates", [False, True])
 def test_each_agent_of_a_team_is_stored_with_its_own_observation_reward_and_end(truncates):
     kwargs = f"env.kwargs={{game: Clock, lengths: [2, 4], truncates: {truncates}}}"
-    replay = stored(
-        "env.id=tests.games", kwargs, "env.num_envs=2", "training.steps=40", "agent={n_step: 3, gamma: 0.5}"
-    )
-    batch = replay.sample(500)
+    agent = stored("env.id=tests.games", kwargs, "env.num_envs=2", "training.steps=40", "agent={n_step: 3, gamma: 0.5}")
+    batch = sample(agent, 500)
     rows = np.hstack([batch.observation, batch.present, batch.reward, batch.discount, batch.next_observation[:, 1:]])
     end = float(truncates)
     assert set(map(tuple, rows.tolist())) == {
@@ -127,9 +129,32 @@ def test_each_agent_of_a_team_is_stored_with_its_own_observation_reward_and_end(
     assert not batch.action[batch.present[:, 0] == 0, 0].any()
 
 
+def test_stacked_frames_are_stored_once_and_come_back_as_the_policy_saw_them():
+    agent = stored(task("Counter"), "env.frame_stack=3", "training.steps=53", "replay.size=9")
+    batch = sample(agent, 500)
+    stacks = [(0, 0, 0), (0, 0, 1), (0, 1, 2), (1, 2, 3), (2, 3, 4), (3, 4, 5)]
+    pairs = set(zip(map(tuple, batch.observation.tolist()), map(tuple, batch.next_observation.tolist()), strict=True))
+    assert pairs == {(stacks[t], stacks[t + 1]) for t in (0, 1, 2, 3, 4)}
+    assert agent.replay.floats.shape == (9, 1)
+    statistics = agent.policies[0].actor.local.perception.normalizer
+    assert statistics.mean.tolist() == pytest.approx(np.mean([stacks[t % 5] for t in range(53)], axis=0))
+
+
+def test_wrappers_come_from_the_config_and_only_ours_from_a_weights_file():
+    hidden = "{Name: 'ddpg.envs.wrappers:KeepObservations', kwargs: {indices: [0, 2]}}"
+    result = train(f"env.wrappers=[{hidden}]", "training.steps=1")
+    assert ddpg.load(result.best_actor)([1.0, 0.0]).shape == (1,)
+    assert len(ddpg.evaluate(result.best_actor, episodes=1).returns) == 1
+    result = train("env.wrappers=['gymnasium.wrappers:TimeAwareObservation']", "training.steps=1", out="theirs")
+    with pytest.raises(InputError, match=r"TimeAwareObservation.*--config"):
+        ddpg.evaluate(result.best_actor)
+    with pytest.raises(InputError, match="render_mode: rgb_array"):
+        train("env.wrappers=['ddpg.envs.wrappers:Pixels']", out="blind")
+
+
 def test_a_team_takes_a_time_limit():
-    replay = stored("env={id: tests.games, kwargs: {lengths: [9, 9]}, max_episode_steps: 2}", "training.steps=2")
-    assert replay.store[3][:2].tolist() == [[Status.GOING] * 2, [Status.TRUNCATED] * 2]
+    agent = stored("env={id: tests.games, kwargs: {lengths: [9, 9]}, max_episode_steps: 2}", "training.steps=2")
+    assert agent.replay.status[:2].tolist() == [[Status.GOING] * 2, [Status.TRUNCATED] * 2]
 
 
 @pytest.mark.parametrize(

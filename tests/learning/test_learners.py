@@ -66,7 +66,7 @@ def assert_learners_agree(config, team=SOLO, other=(FusedLearner, "cpu")):
     "extras",
     [
         "{normalize_observations: false, preactivation_penalty: 0}",
-        "{preactivation_penalty: 0.1, weight_decay: 0.01, max_grad_norm: 0.05, tau: 0.1}",
+        "{preactivation_penalty: 0.1, weight_decay: 0.01, max_grad_norm: 0.05, tau: 0.1, bc_weight: 0.4}",
     ],
 )
 def test_they_agree_over_the_option_grid(algorithm, activation, layer_norm, action_layer, extras):
@@ -96,6 +96,7 @@ def test_they_agree_at_any_depth(hidden):
 def test_they_agree_on_teams(algorithm, critic, policies, state_size):
     team = Team(MIXED.agents, MIXED.observation_sizes, MIXED.action_sizes, state_size)
     settings = (f"multi_agent={{critic: {critic}, policies: {policies}}}", f"model.action_layer={bool(state_size):d}")
+    settings += (f"agent.bc_weight={state_size / 10}",)
     assert_learners_agree(config_of(f"agent.algorithm={algorithm}", "agent.batch_size=13", *settings), team)
 
 
@@ -148,6 +149,18 @@ def test_a_departed_agent_adds_nothing_to_a_loss(kind, critic):
         batch.reward[:8, 1] = batch.observation[:8, 2:4] = batch.next_observation[:8, 2:4] = nonsense
         results.append((learner.update(batch, batch.action, True), [part.gradient.tolist() for part in parts]))
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("kind", LEARNERS)
+def test_the_cloning_loss_worked_out_by_hand(kind):
+    """The actor's choice is 0 and the recorded action 0.5. The critic, 2 a + s, gives -2 and -6: a mean size of 4."""
+    settings = "{batch_size: 2, bc_weight: 0.4, critic_lr: 0, normalize_observations: false, preactivation_penalty: 0}"
+    config = config_of("model={actor_hidden: [], critic_hidden: []}", f"agent={settings}")
+    learner, (actor, critic) = build(kind, config, Team.of_one(1, 1))
+    actor.weights[:], critic.weights[:] = 0, torch.tensor([1, 2, 0])
+    batch = Batch(*np.float32([[-2, -6], [0.5, 0.5], *[[1, 1]] * 5]).reshape(7, 2, 1))
+    assert learner.update(batch, batch.action, True)[0].actor_loss == pytest.approx(1 + 0.4 * 0.25)
+    assert actor.gradient[1] == pytest.approx(-2 / 4 + 0.4 * 2 * -0.5)
 
 
 def test_the_fused_learner_checks_shapes_for_its_kernels():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ddpg import ReplayBuffer
 from ddpg.errors import InputError
-from ddpg.replay import Replay
+from ddpg.replay import Batcher, Replay
 from ddpg.team import Status, Step, Team
 
 GAMMA = 0.5
@@ -52,8 +52,12 @@ def fill(replay, script):
         yield models
 
 
-def sampled(replay, size=1500):
-    return [tuple(row) for row in np.hstack(replay.sample(size)[:5]).tolist()]
+def as_rows(batch):
+    return [tuple(row) for row in np.hstack(batch[:5]).tolist()]
+
+
+def sampled(replay, size=1500, n_step=1):
+    return as_rows(Batcher(replay, n_step, GAMMA).transitions(replay.draw(size)))
 
 
 scripts = st.lists(st.tuples(endings, endings, endings), min_size=1, max_size=30)
@@ -61,16 +65,16 @@ scripts = st.lists(st.tuples(endings, endings, endings), min_size=1, max_size=30
 
 @given(st.integers(1, 3), st.integers(2, 12), st.integers(1, 5), scripts)
 def test_it_serves_exactly_what_a_list_would(lanes, lane_size, n_step, script):
-    replay = Replay(Team.of_one(1, 1), lanes * lane_size, lanes, n_step, GAMMA)
+    replay = Replay(Team.of_one(1, 1), lanes * lane_size, lanes)
     for models in fill(replay, script):
         expected = {row for model in models for row in model.transitions(n_step)}
         assert len(replay) == len(expected)
-        assert set(sampled(replay)) == expected
+        assert set(sampled(replay, n_step=n_step)) == expected
 
 
 @given(st.integers(1, 3), st.integers(2, 12), scripts, st.integers(1, 9))
 def test_pieces_rebuild_it(lanes, lane_size, script, every):
-    original, rebuilt = (Replay(Team.of_one(1, 1), lanes * lane_size, lanes, 3, GAMMA) for _ in range(2))
+    original, rebuilt = (Replay(Team.of_one(1, 1), lanes * lane_size, lanes) for _ in range(2))
     saved = original.written.copy()
     for number, _ in enumerate(fill(original, script), start=1):
         if number % every == 0 or number == len(script):
@@ -80,7 +84,28 @@ def test_pieces_rebuild_it(lanes, lane_size, script, every):
             saved = piece["stop"]
     rebuilt.load_state_dict(original.state_dict())
     assert len(rebuilt) == len(original)
-    assert sampled(rebuilt, 50) == sampled(original, 50)
+    assert sampled(rebuilt, 50, 3) == sampled(original, 50, 3)
+
+
+@given(st.integers(1, 3), st.integers(2, 12), st.integers(1, 3), scripts, st.integers(1, 5), st.integers(0, 3))
+def test_windows_hold_consecutive_steps_of_one_episode(lanes, lane_size, n_step, script, steps, burn_in):
+    replay = Replay(Team.of_one(1, 1), lanes * lane_size, lanes)
+    *_, models = fill(replay, script)
+    batch = Batcher(replay, n_step, GAMMA).sequences(replay.draw(400), steps, burn_in, np.random.default_rng(0))
+    window, next_window = batch.observation, batch.next_observation
+    picked = [one.observation[one.time, one.sequence] for one in (window, next_window)]
+    flat = batch._replace(observation=picked[0], next_observation=picked[1])
+    assert set(as_rows(flat)) == {row for model in models for row in model.transitions(n_step)}
+    stored = {row[0] for model in models for row in model.rows if row[2] is not None}
+    for sequence in range(0, 400, 20):
+        times, last = window.time[window.sequence == sequence], next_window.time[window.sequence == sequence].max()
+        seen, before = window.observation[: last + 1, sequence, 0], window.previous_action[: last + 1, sequence, 0]
+        assert np.diff(seen).tolist() == [1] * last
+        assert before[1:].tolist() == (-seen[:-1]).tolist()
+        has_past = seen[0] - 1 in stored
+        assert before[0] == (1 - seen[0] if has_past else 0)
+        assert len(times) <= steps
+        assert times[0] == burn_in if has_past else times[0] <= burn_in
 
 
 def test_sampling_is_uniform_although_lanes_fill_unequally():
@@ -95,7 +120,7 @@ def test_a_step_that_starts_elsewhere_begins_a_new_episode():
     buffer = ReplayBuffer(1, 1, n_step=3, gamma=GAMMA)
     buffer.add([0], [0], 1, [1], False)
     buffer.add([5], [0], 4, [6], False)
-    assert set(sampled(buffer)) == {(0, 0, 1, GAMMA, 1), (5, 0, 4, GAMMA, 6)}
+    assert set(as_rows(buffer.sample(99))) == {(0, 0, 1, GAMMA, 1), (5, 0, 4, GAMMA, 6)}
 
 
 def test_bad_use_is_refused_before_the_kernels_see_it():

@@ -1,4 +1,4 @@
-"""What every feature must keep: train, resume exactly, and evaluate from copies of the files."""
+"""What every feature must keep: train, resume exactly, and evaluate from copies of the files, and export."""
 
 import shutil
 from pathlib import Path
@@ -6,10 +6,12 @@ from pathlib import Path
 import pytest
 
 import ddpg
-from tests.helpers import assert_same_run, train
+from tests.helpers import assert_same_run, cli, task, train
 
 SHORT = "env.max_episode_steps=40"
 SPARSE = "training.updates_per_step=0.2"  # for the torch learner, which is slow
+SEQUENCES = "replay={sequence_steps: 4, burn_in_steps: 2}"
+LEAVING = "env={id: tests.games, kwargs: {agents: 3, lengths: [2, 7, 4]}}"
 SPREAD = "env={id: mpe2.simple_spread_v4, kwargs: {continuous_actions: true}}"
 CONFIGS = {
     "ddpg": [SHORT],
@@ -26,7 +28,17 @@ CONFIGS = {
     "hopper": ["env.id=Hopper-v5"],
     "shared team": [SPREAD, "agent.algorithm=td3", "env.num_envs=2"],
     "separate team on torch": [SPREAD, "backend=torch", "multi_agent={policies: 2, critic: independent}", SPARSE],
-    "agents that leave": ["env={id: tests.games, kwargs: {agents: 3, lengths: [2, 7, 4]}}", "multi_agent.policies=2"],
+    "agents that leave": [LEAVING, "multi_agent.policies=2"],
+    "gru, two environments": [SHORT, SPARSE, SEQUENCES, "model.memory=gru", "env.num_envs=2"],
+    "lstm team": [LEAVING, SPARSE, SEQUENCES, "model.memory=lstm", "agent={algorithm: td3, n_step: 2}"],
+    "hindsight": ["env={id: PointMaze_UMaze-v3, max_episode_steps: 40}", "replay.hindsight=true", "agent.n_step=3"],
+    "hindsight without a rule": [task("Reach"), "replay.hindsight=final"],
+    "stacked images": [task("Lamp"), "env={frame_stack: 2, kwargs: {length: 9}}", SPARSE],
+    "stacked team": [LEAVING, "env.frame_stack=3"],
+    "wrapped": [SHORT, "env.wrappers=[{name: 'ddpg.envs.wrappers:KeepObservations', kwargs: {indices: [0, 1]}}]"],
+    "offline": [SHORT, "data.input=recorded", "agent={algorithm: td3, bc_weight: 0.4}"],
+    "offline team": [SPREAD, "data.input=recorded", "agent.bc_weight=0.4"],
+    "offline first, then a mix": [SHORT, "data.input=[sampler, recorded]", "training.offline_updates=70"],
     "mamujoco": [
         "env={id: gymnasium_robotics.mamujoco_v1, kwargs: {scenario: Hopper, agent_conf: 3x1}, max_episode_steps: 40}"
     ],
@@ -35,7 +47,10 @@ CONFIGS = {
 
 
 @pytest.mark.parametrize("settings", CONFIGS.values(), ids=CONFIGS)
-def test_train_resume_and_evaluate(settings, caplog):
+def test_train_resume_and_evaluate(settings, caplog, capsys):
+    if any("recorded" in setting for setting in settings):
+        train(settings[0], "training.steps=200", "data.output=recorded", out="teacher")
+    settings = ["checkpoint.every_episodes=3", *settings]
     settings = [*settings, "evaluation.every_steps=150"]
     whole = train(*settings, "training.steps=400", out="whole")
 
@@ -55,3 +70,7 @@ def test_train_resume_and_evaluate(settings, caplog):
     files = ["copies" / path.relative_to("whole") for path in (whole.best_actor, whole.best_critic)]
     own_code = any("tests." in setting for setting in settings)
     assert ddpg.evaluate(*files, episodes=1, config="whole/config.yaml" if own_code else None) == expected
+
+    exported = cli(capsys, "export", "whole", "--out", "policy.onnx", "--json")["files"]
+    assert sum(len(file["agents"]) for file in exported) == len(expected.policies or ["solo"])
+    assert max(file["largest_difference"] for file in exported) < 1e-4

@@ -64,3 +64,25 @@ def test_a_competitive_pair_learns_opposite_actions(policies, critic):
     actions = ddpg.load("run")({"agent_0": [0.0], "agent_1": [0.0]})
     assert actions["agent_0"] > 0.8
     assert actions["agent_1"] < -0.8
+
+
+@pytest.mark.parametrize(("memory", "low", "high"), [("gru", 0.9, 1), ("lstm", 0.9, 1), ("none", -0.4, 0.4)])
+def test_recall_needs_memory(memory, low, high):
+    settings = ("training.steps=500", "agent={batch_size: 16, actor_lr: 3e-3, critic_lr: 1e-2, n_step: 3}")
+    train(task("Recall"), f"model.memory={memory}", *settings, base=LEARN)
+    assert low < ddpg.evaluate("run", episodes=50).mean_return <= high
+
+
+def test_it_learns_from_images():
+    train(task("Lamp"), "training.steps=350", "agent={batch_size: 16, gamma: 0, actor_lr: 3e-3}", base=LEARN)
+    assert ddpg.evaluate("run", episodes=20).mean_return > 1.8
+
+
+@pytest.mark.parametrize("name", ["Reach", "ReachWithRule"])
+def test_with_hindsight_it_reaches_goals_and_values_stay_at_or_under_one(name):
+    train(task(name), "replay.hindsight=true", "training.steps=2500", "agent={gamma: 0.9, algorithm: td3}", base=LEARN)
+    played = ddpg.evaluate("run", episodes=50)
+    assert played.success_rate > 0.9
+    assert played.mean_q < 1
+    assert max(float(row["mean_q"] or 0) for row in metric_rows("run")) < 1
+    assert {row["success"] for row in metric_rows("run")} == {"0.0", "1.0"}
