@@ -51,9 +51,10 @@ def test_other_peoples_score_files():
     pkl_dump({"scores": [np.float32(0.5)] * 2}, "named.pkl")
     series = plot(["0.monitor.csv", "excel.csv", "agents.npy", "named.pkl", "."], "all.png").series
     assert [(one.episodes, one.final_mean) for one in series] == [(2, 0.5)] * 5
-    Path("0.monitor.csv").write_text(monitor[:-10])
-    with pytest.raises(InputError, match=r"monitor\.csv:5: .*cut off"):
-        plot(["0.monitor.csv"])
+    for broken in (monitor[:-10], monitor.replace("2.5", "#DIV/0!")):
+        Path("0.monitor.csv").write_text(broken)
+        with pytest.raises(InputError, match=r"monitor\.csv:5: .*cut off"):
+            plot(["0.monitor.csv"])
 
 
 def test_published_score_files():

@@ -5,10 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from ddpg.errors import InputError
-from ddpg.sequences import batched_agents
 from ddpg.team import SOLO
 
 
@@ -57,6 +55,10 @@ def as_batch(episodes: Sequence[Episode]) -> dict[str, Any]:
     Shorter episodes and smaller agents are padded with zeros, and `mask` is 1 on real steps. Each episode's
     last observation is left out, so that all entries have the same length.
     """
+    import torch  # reading and writing do without it
+
+    from ddpg.sequences import batched_agents
+
     each = [list(tracks(episode)) for episode in episodes]
     everyone = [track for own in each for track in own]
     if not everyone or any(isinstance(track.observations, dict | tuple) for track in everyone):

@@ -39,6 +39,7 @@ class RLlibReader(FileReader):
         """Episodes are held until they end, as they may go on in a later line or file."""
         self._lz4: Any = None
         self._is_team = False
+        self._last_pickle: tuple[bytes, bytes, np.ndarray] = b"", b"", np.zeros(0)
         unfinished: dict[Any, dict[int, list[Steps]]] = defaultdict(lambda: defaultdict(list))
         origins: dict[Any, str] = {}
         for where, lines in self._streams():
@@ -113,9 +114,21 @@ class RLlibReader(FileReader):
             if not parts[-1] and not decompressor.eof:
                 raise EOFError("a compressed column ends early")
         try:
-            return plain_loads(b"".join(parts))
+            return self._unpickle(b"".join(parts))
         except RefusedError as error:
             raise InputError(f"{where}: refused, because it holds {error}, which could run code") from None
+
+    def _unpickle(self, data: bytes) -> Any:
+        """The safe unpickler is slow, and the pickles of one-step lines differ only in their numbers."""
+        head, tail, like = self._last_pickle
+        if len(data) == len(head) + like.nbytes + len(tail) and data.startswith(head) and data.endswith(tail) and head:
+            return np.frombuffer(data, like.dtype, like.size, len(head)).reshape(like.shape)
+        value = plain_loads(data)
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.flags.c_contiguous and value.size:
+            head, found, tail = data.partition(numbers := value.tobytes())
+            if found and data.rfind(numbers) == len(head):
+                self._last_pickle = head, tail, value
+        return value
 
     def _episodes(self, by_agent: dict[int, list[Steps]], where: str) -> Iterator[Episode]:
         steps = {agent: join(chunks, where) for agent, chunks in sorted(by_agent.items())}

@@ -1,8 +1,10 @@
 """CSV logs with one step a row, as spreadsheets and loggers save them."""
 
 import codecs
+import contextlib
 import csv
 import itertools
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ddpg.cells import could_be_thousands, decimal_mark, is_comment, to_number
 from ddpg.config.conflicts import COLUMN_OPTIONS
 from ddpg.config.yaml_files import encoding_of
 from ddpg.data.episodes import Episode
@@ -23,8 +26,6 @@ _HEADER_WITHIN = 200
 _STEPS_AT_ONCE = 5000
 _TRUE = {"1", "true", "t", "yes", "y", "x", "wahr", "vrai", "verdadero", "vero", "ja"}
 _FALSE = {"", "0", "false", "f", "no", "n", "falsch", "faux", "falso", "nein"}
-_COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_TIDY = str.maketrans({"\u2212": "-", "\u2013": "-", " ": "", "\xa0": "", "\u202f": "", "'": "", "\u2019": ""})
 
 
 class TableReader(FileReader):
@@ -97,7 +98,7 @@ class _Table:
             reader = _reader(itertools.islice(text, self.skip + 1, None), self.separator)
             for raw in reader:
                 cells, number = _trimmed(raw), self.skip + 1 + reader.line_num
-                if not cells or cells[0].startswith("#") or cells == self.header:
+                if not cells or is_comment(cells[0]) or cells == self.header:
                     continue
                 if width is None and not any(re.match(r"[-+\u2212.,]*\d[^a-df-zA-DF-Z]*$", cell) for cell in cells):
                     continue
@@ -112,13 +113,10 @@ class _Table:
         """From the first number that leaves no doubt, which `1,234` does not."""
         doubt = None
         for number, cells in self.rows():
-            for text in (cells[place].translate(_TIDY) for place in self.numeric):
-                if not (marks := re.findall("[.,]", text)):
-                    continue
-                if not _COULD_BE_THOUSANDS.fullmatch(text):
-                    repeated = len(marks) > 1 and len(set(marks)) == 1
-                    return ".,".replace(marks[0], "") if repeated else marks[-1]
-                if marks == [","] or self.separator == ";":
+            for text in (cells[place] for place in self.numeric):
+                if (mark := decimal_mark(text)) and not could_be_thousands(text):
+                    return mark
+                if mark == "," or (mark and self.separator == ";"):
                     doubt = doubt or f"{self.file}, row {number}: {text} could be a decimal or a number of thousands"
         if doubt:
             raise InputError(f"{doubt}; set data.input_config.decimal to '.' or ','")
@@ -131,14 +129,9 @@ class _Table:
         is_flag = option in ("terminated", "truncated", "done")
         if is_flag and text.lower() in _TRUE | _FALSE:
             return text.lower() in _TRUE
-        tidy, thousands = text.translate(_TIDY), ".,".replace(decimal, "")
-        if thousands in tidy and re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(\{thousands}\d{{3}})+(\{decimal}\d*)?", tidy):
-            tidy = tidy.replace(thousands, "")
-        try:
-            if thousands not in tidy and "_" not in tidy:
-                return float(tidy.replace(",", ".")) != 0 if is_flag else float(tidy.replace(",", "."))
-        except ValueError:
-            pass
+        with contextlib.suppress(ValueError):
+            if math.isfinite(value := to_number(text, decimal)) or not is_flag:
+                return value != 0 if is_flag else value
         found = f"is {text!r:.40}, not a number with the decimal mark {decimal!r}" if text else "is empty"
         raise InputError(f"{self.file}, row {number}: {self.header[place]} {found}")
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ddpg.cells import decimal_mark, is_comment, to_number
 from ddpg.config.yaml_files import decode
 from ddpg.errors import DamagedFileError, InputError, MissingFileError
 from ddpg.experiment import folder as layout
@@ -90,17 +91,15 @@ def _table_scores(path: PathLike) -> list[tuple[float, float]]:
         ]
         if not header and ({"r", "l"} <= set(cells) or {"score", "step"} <= set(cells)):
             header = cells
-        elif header and any(cells) and cells != header and not cells[0].startswith("#"):
+        elif header and any(cells) and cells != header and not is_comment(cells[0]):
             row = dict(zip(header, cells, strict=False))
             try:
                 if len(cells) < len([name for name in header if name]) or any(cells[len(header) :]):
                     raise ValueError
                 if row.get("score") != "":  # an evaluation's row has none
-                    score, time = (
-                        text.replace(",", ".").replace("\u2212", "-")
-                        for text in (row.get("r") or row["score"], row.get("t") or "0")
-                    )
-                    episodes.append((start + float(time), float(score)))
+                    texts = (row.get("r") or row["score"], row.get("t") or "0")
+                    score, time = (to_number(text, decimal_mark(text) or ".") for text in texts)
+                    episodes.append((start + time, score))
             except (ValueError, KeyError):
                 raise DamagedFileError(
                     f"{path}:{number}: {line[:60]!r} is cut off, or has no number for the score"

@@ -107,7 +107,7 @@ def _results(study: Path, findings: Findings, summary: list[dict[str, Any]]) -> 
         rows = ([a, b, f"{p.value:.0%}", f"{p.low:.0%} to {p.high:.0%}", verdict] for a, b, p, verdict in comparisons)
         yield _table(["first", "second", "chance", "95% interval", "verdict"], rows)
     if any(curve for curves in findings.curves.values() for curve in curves):
-        yield "<h2>Learning curves</h2><p>The IQM of the seeds' evaluations, in the middle half of them.</p>"
+        yield "<h2>Learning curves</h2><p>The IQM of the seeds' evaluations; the band is their middle half.</p>"
         pictures = (
             image(f"curves_{x}.png", draw_curves(findings, x), f"Return against {x}") for x in ("steps", "seconds")
         )

@@ -52,9 +52,7 @@ class Search:
             self.space = dict(_ranges(content.pop("space", None) or {}) | _ranges(content))
         except ValidationError as error:
             mistake = error.errors()[0]
-            raise InputError(
-                f"{file}: {mistake['loc'][0]}: {mistake['msg']}; a range is {{low: 1e-4, high: 1e-2, log: true}}"
-            ) from None
+            raise InputError(f"{file}: {mistake['loc'][0]}: {mistake['msg']}; see docs/studies.md") from None
         if not self.space or self.base.env.id is None:
             raise InputError(f"{file}: a search needs an environment, and keys with a range or a list of choices")
         for key, options in self.space.items():

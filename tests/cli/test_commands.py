@@ -18,6 +18,7 @@ def test_the_three_scripts_as_a_user_runs_them():
     out, err = finish(spawn(ROOT / "train.py", "--out", "my run $é", "--set", *QUICK, "--set", *settings))
     assert re.search(r"400 steps +[\d,]+/s +score .* left", err)
     assert_same_run("my run $é", train(*settings).directory)  # the same seed in two processes
+    assert Path("my run $é/scores.png").read_bytes().startswith(b"\x89PNG")
     _, *evaluate = shlex.split(out.splitlines()[-1])
     assert evaluate[0] == str(ROOT / "evaluate.py")
     played = json.loads(finish(spawn(*evaluate, "--episodes", 2, "--json"))[0])

@@ -41,7 +41,6 @@ def in_this_process(monkeypatch):
             pass
 
     monkeypatch.setattr(running, "LocalPool", Inline)
-    monkeypatch.setattr("ddpg.training.launch.draw_scores", lambda *_: b"")
     return ran
 
 

@@ -151,7 +151,6 @@ def test_if_every_state_is_damaged_nothing_is_touched():
 
 def test_failing_each_write_in_turn_loses_nothing(monkeypatch, unbroken):
     train(*SETTINGS, "training.steps=330", out="start")
-    monkeypatch.setattr("ddpg.training.launch.draw_scores", lambda *_: b"")  # the slow part of a tiny run
     replace = Path.replace
     for failing in itertools.count():
         folder, writes = shutil.copytree("start", f"run{failing}"), itertools.count()

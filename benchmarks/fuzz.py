@@ -1,0 +1,96 @@
+"""Feed mangled files to every reader for some minutes. Only our own clear errors may come out."""
+
+import argparse
+import collections
+import contextlib
+import io
+import logging
+import pickle
+import random
+import tempfile
+import time
+import traceback
+import warnings
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import ddpg
+from ddpg.config import load_config
+from ddpg.data import read
+from ddpg.errors import InputError
+from ddpg.experiment.archives import read_archive
+from ddpg.experiment.scores import read_scores
+
+TOKENS = [b"\t", b"\n", b": ", b"- ", b"[", b"{", b"&a ", b"*a", b"!!", b"'", b'"', b"\\", b",", b"1e999", b"\0", b"-1"]
+Case = tuple[str, bytes, Callable[[Path], Any]]
+
+
+def mangle(data: bytes, generator: random.Random) -> bytes:
+    """Most changes to a zip file only break a checksum, so half of them go inside a member of a valid one."""
+    if zipfile.is_zipfile(io.BytesIO(data)) and generator.random() < 0.5:
+        with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(buffer := io.BytesIO(), "w") as new:
+            victim = generator.choice([old.namelist()[0], generator.choice(old.namelist())])
+            for name in old.namelist():
+                new.writestr(name, mangle(old.read(name), generator) if name == victim else old.read(name))
+        return buffer.getvalue()
+    for _ in range(generator.choice([1, 1, 2, 5])):
+        at, other = generator.randrange(len(data) + 1), generator.randrange(len(data) + 1)
+        piece = generator.choice([generator.randbytes(1), generator.choice(TOKENS), data[other : other + 9], b"", b"9"])
+        data = data[:at] + piece + data[at + generator.choice([0, len(piece), len(piece), 9]) :]
+    return data[: generator.randrange(len(data) + 1)] if generator.random() < 0.1 else data
+
+
+def cases(folder: Path) -> list[Case]:
+    settings = {"model": {"actor_hidden": [4], "critic_hidden": [4]}, "training": {"steps": 400}}
+    run = ddpg.train(settings, out=folder / "run")
+    torch.save(dict(torch.load(run.best_actor, weights_only=True)), bare := io.BytesIO())
+    np.save(array := io.BytesIO(), np.ones((3, 2)))
+    np.savez(arrays := io.BytesIO(), observations=np.ones((3, 2)), actions=np.ones(3), rewards=np.ones(3))
+    scores = collections.deque([np.float64(1), np.ones(2), 3.0])
+    columns = {"observations": "x", "actions": "u", "rewards": "r", "done": "d"}
+    line = b'{"obs": [[1], [2]], "new_obs": [[2], [3]], "actions": [0, 1], "rewards": [1, 1], "eps_id": [4, 4]}\n'
+    return [
+        ("config.yaml", Path("config.yaml").read_bytes(), load_config),
+        ("config.yaml", (run.directory / "config.yaml").read_bytes(), load_config),
+        *(("scores.pkl", pickle.dumps(scores, protocol), read_scores) for protocol in (0, 2, 4, 5)),
+        ("scores.npy", array.getvalue(), read_scores),
+        ("monitor.csv", b'#{"t_start": 1}\nr,l,t\n-1.5,200,0.1\n2.5,200,0.2\n', read_scores),
+        ("actor.pth", run.best_actor.read_bytes(), ddpg.load),
+        ("actor.pth", bare.getvalue(), ddpg.load),
+        ("state.zip", (run.directory / "resume" / "state_1.zip").read_bytes(), read_archive),
+        ("data.npz", arrays.getvalue(), lambda path: list(read(path))),
+        ("data.json", line * 2, lambda path: list(read(path))),
+        ("data.csv", b"x;u;r;d\n1,5;2;3;0\n4;5;6;1\n", lambda path: list(read(path, **columns))),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=3)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    generator, tries, escaped = random.Random(arguments.seed), 0, dict[tuple[str, str], str]()
+    logging.disable()
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder:
+        every, until = cases(Path(folder)), time.monotonic() + 60 * arguments.minutes
+        while time.monotonic() < until:
+            name, data, reader = generator.choice(every)
+            (path := Path(folder, name)).write_bytes(mangle(data, generator))
+            tries += 1
+            try:
+                with contextlib.suppress(InputError):
+                    reader(path)
+            except Exception as error:
+                escaped[name, type(error).__name__] = traceback.format_exc(limit=-3)
+    print(*escaped.values(), f"{tries:,} mangled files, {len(escaped)} kinds of foreign error", sep="\n")
+    raise SystemExit(bool(escaped))
+
+
+if __name__ == "__main__":
+    main()
