@@ -23,6 +23,10 @@ class RunError(RuntimeError):
     directory: Path | None = None
 
 
+class DivergenceError(RunError):
+    """Learning gave NaN or inf, as it would again after a resume."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the program; if `directory` is set, the run there was saved first."""
 

@@ -84,7 +84,7 @@ class Deployed(nn.Module):
         low, high = self.low[agent], self.high[agent]
         scaled = action if self.raw_actions else (high + low) / 2 + (high - low) / 2 * action
         sent = torch.minimum(torch.maximum(scaled, low), high).reshape(-1, *self.action_shape)
-        return (sent, torch.cat(after, dim=1)) if after else (sent,)
+        return (sent, torch.cat(after, dim=1).reshape(-1, sum(self.state_parts))) if after else (sent,)
 
 
 def export(saved: SavedTeam, out: PathLike) -> list[ExportedFile]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from pathlib import Path
 
 from ddpg.errors import InputError, MissingFileError
@@ -13,6 +14,11 @@ PARTIAL_SUFFIX = ".ddpg-partial"
 def as_path(path: PathLike) -> Path:
     # Unlike Path.expanduser, this leaves `~name` alone when there is no such user.
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def natural_order(name: PathLike) -> list[str | int]:
+    """A sort key that puts `part_2` before `part_10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(name)))]
 
 
 def read_bytes(path: PathLike, limit: int = -1) -> bytes:

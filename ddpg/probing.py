@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ddpg.envs.sampler import Sampler
-from ddpg.envs.spaces import AgentSpaces, flat_size
+from ddpg.envs.spaces import ActionScale, AgentSpaces, flat_size
 from ddpg.errors import DamagedFileError, InputError
 from ddpg.experiment.foreign.conversion import Foreign, Reading, convert, norm_places
 from ddpg.experiment.foreign.structure import Chain
@@ -164,6 +164,7 @@ def _announce(saved: SavedTeam, weights: Weights, chain: Chain, reading: str, wh
     network = weights.description.network
     facts = ["-".join(map(str, [network.state_size, *network.hidden, chain.layers[-1].shape[0]]))]
     facts += sorted({"BatchNorm" if "running_var" in norm.parts else "LayerNorm" for norm in chain.norms.values()})
+    facts += ["observation statistics"] * network.normalize_observations
     if network.kind == "critic":
         facts += [f"action at layer {network.action_layer}", *["twin"] * (network.critics - 1)]
         flags = "--critic-activation and --critic-scale override"
@@ -174,4 +175,14 @@ def _announce(saved: SavedTeam, weights: Weights, chain: Chain, reading: str, wh
         flags = "--activation overrides"
     where = f" under {chain.name}" if chain.name else ""
     text = f"{weights.path}: {network.kind}{where}, {', '.join(facts)}. Read with {reading}, {why}."
+    if chain.passed_over:
+        log.warning("%s: not used, as part of no actor or critic: %.300s.", weights.path, ", ".join(chain.passed_over))
+    scale = ActionScale(weights.description.agents[SOLO].spaces().action)
+    for module in chain.others:
+        for suffix, ours in (("scale", scale.reach), ("bias", scale.middle)):
+            theirs = next(iter(module.parts.values())).flatten().numpy()
+            if module.name.endswith(suffix) and (theirs.size not in (1, ours.size) or not np.allclose(theirs, ours)):
+                log.warning(
+                    "%s: %s is %s, but the bounds, which are used, give %s.", weights.path, module.name, theirs, ours
+                )
     log.log(logging.WARNING if guessed else logging.INFO, "%s", f"{text} {flags} that." if guessed else text)

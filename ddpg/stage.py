@@ -98,10 +98,17 @@ def require_count(name: str, value: int, least: int) -> None:
 
 
 def env_settings(saved: SavedTeam, trusted: Config | None, env: str | Factory | None) -> EnvConfig:
-    known = one_copy(trusted.env) if trusted else saved.description.env if saved.actors else None
+    stated = trusted.env.model_fields_set if trusted else set()
+    known = saved.description.env if saved.actors else None
     if not known and not saved.actors and (named := saved.env_in_foreign_config()):
         known = EnvConfig(id=named)
-    for wrapper in known.wrappers if known and not trusted else ():
+    if trusted and "id" in stated:
+        known = one_copy(trusted.env)
+    elif trusted:  # a config without an id changes only what it names
+        known = known or EnvConfig()
+        changes = {name: getattr(trusted.env, name) for name in stated} | {"kwargs": known.kwargs | trusted.env.kwargs}
+        known = one_copy(known.model_copy(update=changes))
+    for wrapper in known.wrappers if known and "id" not in stated and "wrappers" not in stated else ():
         if wrapper.name not in OWN_WRAPPERS:
             raise InputError(
                 f"{saved.path}: was trained with the wrapper {wrapper.name}, and a weights file alone cannot "
@@ -115,7 +122,7 @@ def env_settings(saved: SavedTeam, trusted: Config | None, env: str | Factory | 
         return known if known and known.id is None else EnvConfig(id=None)
     if known is None or known.id is None:
         raise InputError(f"{saved.path}: does not name its environment; give it with --env, or from Python as env=")
-    if not trusted and (module := module_named_by(known.id)) and not is_known_module(module):
+    if "id" not in stated and (module := module_named_by(known.id)) and not is_known_module(module):
         raise InputError(
             f"{saved.path}: was trained on {known.id}, and a weights file alone cannot have the module "
             f"{module} imported. If you trust it, add: --env {known.id}"

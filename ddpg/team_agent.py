@@ -8,7 +8,7 @@ import numpy as np
 
 from ddpg.compiling import announcing_compilation
 from ddpg.config import Config
-from ddpg.errors import RunError
+from ddpg.errors import DivergenceError
 from ddpg.exploration import make_exploration, scheduled_sigma
 from ddpg.learning.acting import Player, make_player
 from ddpg.learning.choice import choose_device, choose_learner
@@ -125,7 +125,7 @@ class TeamAgent:
         for report in losses:
             if not math.isfinite(report.critic_loss + (report.actor_loss or 0.0)):
                 field = "actor_loss" if math.isfinite(report.critic_loss) else "critic_loss"
-                raise RunError(
+                raise DivergenceError(
                     f"step {self.steps}: {field} is {getattr(report, field)}; training has diverged. "
                     "Lower the learning rates, set agent.max_grad_norm, or scale the rewards down."
                 )
@@ -136,7 +136,9 @@ class TeamAgent:
         for policy in self.policies:
             for kind, part in policy.parts.items():
                 if not np.isfinite(part.weights.cpu().numpy()).all():
-                    raise RunError(f"step {self.steps}: the {kind}'s weights hold NaN or inf; training has diverged")
+                    raise DivergenceError(
+                        f"step {self.steps}: the {kind}'s weights hold NaN or inf; training has diverged"
+                    )
 
     def state_dict(self) -> dict[str, Any]:
         """All but the replay's rows."""

@@ -62,6 +62,15 @@ def test_nor_can_it_have_a_network_imported():
     assert ddpg.load(result.best_actor, config="run/config.yaml")(np.zeros(3)).shape == (1,)
 
 
+def test_a_config_without_an_id_changes_only_what_it_names():
+    train("env={kwargs: {g: 3.0}, max_episode_steps: 5}", "training.steps=1")
+    assert ddpg.evaluate("run", config={"agent": {"gamma": 0.9}}) == ddpg.evaluate("run")
+    shorter = {"id": "Pendulum-v1", "kwargs": {"g": 3.0}, "max_episode_steps": 2}
+    assert ddpg.evaluate("run", config={"env": {"max_episode_steps": 2}}) == ddpg.evaluate(
+        "run", config={"env": shorter}
+    )
+
+
 def test_an_episode_without_an_end_is_cut(monkeypatch, caplog):
     monkeypatch.setattr(playing, "STEPS_WITHOUT_LIMIT", 30)
     assert train("training.steps=5", "evaluation.every_steps=5", env=lambda: Task(length=None)).best_return == 30

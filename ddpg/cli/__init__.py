@@ -11,7 +11,7 @@ from types import FrameType, ModuleType
 from ddpg import __version__
 from ddpg.cli import evaluate, export, plot, presets, record, study, train
 from ddpg.cli.output import command_line, messages_to_stderr, print_json, stdout_to_stderr
-from ddpg.errors import InputError, Interrupted, RunError
+from ddpg.errors import DivergenceError, InputError, Interrupted, RunError
 
 COMMANDS: dict[str, ModuleType] = {
     "train": train,
@@ -72,7 +72,10 @@ def _report_stop(error: RunError | KeyboardInterrupt, as_script: bool) -> int:
     print(f"error: {error}", file=sys.stderr)
     if cause := _place_in_users_code(error.__cause__):
         print(cause, file=sys.stderr)
-    if resume:
+    if directory and isinstance(error, DivergenceError):
+        restart = command_line("train", ["--actor", directory, "--set", "KEY=VALUE"], as_script)
+        print(f"Any checkpoint is intact. To go on from the best with other settings:\n  {restart}", file=sys.stderr)
+    elif resume:
         print(
             f"The last good checkpoint is intact. Once the cause is gone, continue with:\n  {resume}",
             file=sys.stderr,

@@ -56,6 +56,8 @@ def run(arguments: argparse.Namespace) -> Trained:
 
     from ddpg.config import load_config
 
+    if arguments.config is None and arguments.actor and Path(arguments.actor, "run.json").exists():
+        arguments.config = str(Path(arguments.actor, "config.yaml"))  # a run's folder brings its own settings
     config = None if resuming else load_config(config_source(arguments), arguments.set)  # before the slow imports
 
     from ddpg.cli.progress import progress_display

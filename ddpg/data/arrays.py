@@ -1,5 +1,6 @@
 """D4RL-style files, HDF5 or .npz: an array for each column, with episodes end to end."""
 
+import logging
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -13,13 +14,17 @@ from ddpg.data.steps import Steps, checked, split_episodes
 from ddpg.errors import InputError
 from ddpg.imports import import_module
 
+log = logging.getLogger("ddpg")
+
+_ANY_END = ("dones", "done")
 NAMES = {
-    "observations": ("observations", "obs"),
-    "actions": ("actions",),
-    "rewards": ("rewards",),
-    "next_observations": ("next_observations", "next_obs"),
-    "terminated": ("terminals", "terminations", "terminated", "dones"),
-    "truncated": ("timeouts", "truncations", "truncated"),
+    "observations": ("observations", "observation", "obs", "states"),
+    "actions": ("actions", "action"),
+    "rewards": ("rewards", "reward"),
+    "next_observations": ("next_observations", "next_observation", "next_obs", "new_obs", "next_states"),
+    "terminated": ("terminals", "terminal", "terminations", "terminated", "terminateds", *_ANY_END),
+    "truncated": ("timeouts", "timeout", "truncations", "truncated", "truncateds"),
+    "starts": ("episode_starts",),
 }
 _CHUNK_BYTES = 1_000_000
 
@@ -44,12 +49,21 @@ class ArrayReader(FileReader):
         lengths = {found[column]: (*array.shape, 0)[0] for column, array in columns.items()}
         if len(set(lengths.values())) > 1:
             raise InputError(f"{file}: its arrays differ in length: {lengths}")
-        self.ends_are_ambiguous |= "truncated" not in found or found.get("terminated") == "dones"
+        self.ends_are_ambiguous |= "truncated" not in found
+        if not found.keys() & {"terminated", "truncated", "next_observations", "starts"}:
+            log.warning("%s: has no end flags, such as terminals and timeouts; it holds %s.", file, ", ".join(arrays))
+        episodes = 0
         count, *shape = columns["observations"].shape
         size = max(1, _CHUNK_BYTES // (4 * int(np.prod(shape))))
         for start in range(0, count, size):
             chunk = {column: array[start : start + size] for column, array in columns.items()}
-            yield checked(chunk | {"row": np.arange(start, min(start + size, count))}, f"{file}, row")
+            steps = checked(chunk | {"row": np.arange(start, min(start + size, count))}, f"{file}, row")
+            if found.get("terminated") in _ANY_END and "truncated" in steps:
+                steps["terminated"] = steps["terminated"] & ~steps["truncated"]
+            if "starts" in steps:
+                steps["episode"] = episodes + np.cumsum(steps.pop("starts") != 0)
+                episodes = steps["episode"][-1]
+            yield steps
 
 
 class _NpyStream:

@@ -142,9 +142,8 @@ class Recording:
             shortest, why = max(lengths), f"since many episodes stop at {max(lengths):,} steps and none lasts longer"
         else:
             shortest, why = np.inf, "since no time limit is known"
-        cut = [rows for rows in ended if len(rows.status) - 1 >= shortest]
-        for rows in cut:
-            rows.status[-2][rows.status[-2] == Status.TERMINATED] = Status.TRUNCATED
+        cut = {id(rows) for rows in ended if len(rows.status) - 1 >= shortest}
+        self.episodes[:] = [_timed_out(rows) if id(rows) in cut else rows for rows in self.episodes]
         advice = "" if stated else " Set data.input_config.done_means or max_episode_steps if that is wrong."
         log.info(f"Of its {len(ended):,} end flag(s), {len(cut):,} are taken as time limits, {why}.{advice}")
 
@@ -163,11 +162,15 @@ class Recording:
         if not np.isfinite([low, high]).all():
             return False
         in_units, in_one = self._fits(low, high), self._fits(-1, 1)
-        if in_units != in_one or (in_one and (low == -1).all() and (high == 1).all()):
+        # Bounds that were typed for this very data speak for its units, so an overshoot is no proof of another scale.
+        if (in_units != in_one and (in_units or "action_low" not in self.options)) or (
+            in_one and (low == -1).all() and (high == 1).all()
+        ):
             return in_one
+        fits = ("does not fit", "fits")
         facts = f"{self.name}: its actions run from {self._sent[0].min():,.4g} to {self._sent[1].max():,.4g}"
         raise InputError(
-            f"{facts}, which fits {'both' if in_one else 'neither'} [-1, 1] {'and' if in_one else 'nor'} the bounds "
+            f"{facts}, which {fits[in_one]} [-1, 1] and {fits[in_units]} the bounds "
             f"{low.tolist()} to {high.tolist()}. Set {_SETTING} to true if they are on the [-1, 1] scale, "
             f"or to false if they are in the environment's units{'' if in_one else '; they will be clipped'}"
         )
@@ -193,3 +196,13 @@ class Recording:
         log.info("Its actions are taken as %s.", "on the [-1, 1] scale" if normalized else "in the environment's units")
         if clipped:
             log.warning(f"{clipped:,} of its actions lie outside the bounds, and are clipped.")
+
+
+def _timed_out(rows: Rows) -> Rows:
+    """The episode with a time limit for its end. If what followed its last step was never recorded, that step goes."""
+    is_copy = all(np.array_equal(column[-1], column[-2]) for column in (rows.floats, rows.pixels))
+    if is_copy and len(rows.status) > 2 and rows.status.shape[1] == 1:
+        rows = Rows(*(column[:-1] for column in rows))
+        rows.status[-2:, 0], rows.action[-1], rows.reward[-1] = (Status.TRUNCATED, Status.ABSENT), 0, 0
+    rows.status[-2][rows.status[-2] == Status.TERMINATED] = Status.TRUNCATED
+    return rows

@@ -16,6 +16,7 @@ from ddpg.data.files import FileReader, naming
 from ddpg.data.steps import Steps, checked, cut, join, split_episodes
 from ddpg.errors import InputError
 from ddpg.experiment.pickles import RefusedError, plain_loads
+from ddpg.files import natural_order
 from ddpg.imports import import_module
 
 SUFFIXES = (".json", ".jsonl")
@@ -70,7 +71,7 @@ class RLlibReader(FileReader):
                     continue
                 with zipfile.ZipFile(file) as archive:
                     self.check_zip(file, archive)
-                    for name in sorted(archive.namelist()):
+                    for name in sorted(archive.namelist(), key=natural_order):
                         if name.lower().endswith(SUFFIXES) and not Path(name).name.startswith("."):
                             with archive.open(name) as member:
                                 yield f"{file}, {name}, line", io.BufferedReader(member)  # type: ignore[type-var]

@@ -15,7 +15,7 @@ from ddpg.data.episodes import Episode
 from ddpg.data.files import FileReader
 from ddpg.data.interfaces import InputReader, IOContext, OutputWriter
 from ddpg.errors import InputError, MissingFileError, summarize
-from ddpg.files import PathLike, as_path
+from ddpg.files import PathLike, as_path, natural_order
 from ddpg.imports import import_object
 
 _READERS: dict[tuple[str, ...], type[FileReader]] = {
@@ -57,12 +57,12 @@ def open_writer(ioctx: IOContext) -> OutputWriter:
 def find_files(source: str) -> list[Path]:
     """The files that a path, glob or local Minari id stands for."""
     path = as_path(source)
-    found = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    found = [path] if path.exists() else list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     if not found and (minari_root() / source / "data" / METADATA).exists():
         found = [minari_root() / source]
     if not found:
         raise MissingFileError(f"{source}: no such file or folder, nor a Minari data set under {minari_root()}")
-    files = [file for one in found for file in (sorted(one.rglob("*")) if one.is_dir() else [one])]
+    files = sorted((file for one in found for file in (one.rglob("*") if one.is_dir() else [one])), key=natural_order)
     return [file for file in files if file.is_file() and (file in found or not file.name.startswith("."))]
 
 

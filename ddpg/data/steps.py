@@ -1,5 +1,6 @@
 """From a stream of steps, as flat files hold them, to episodes."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from ddpg.data.episodes import Episode
 from ddpg.errors import InputError
+
+log = logging.getLogger("ddpg")
 
 # Columns of equal length: observations, actions, rewards and row (for messages); perhaps next_observations,
 # terminated, truncated and episode.
@@ -54,18 +57,32 @@ def split_episodes(chunks: Iterable[Steps], where: str, time_limit: int | None) 
 
     If nothing in the data could show a time limit, one ends after `time_limit` steps.
     """
+    unusable = []
+    for steps in _pieces(chunks, where, time_limit):
+        if episode := _episode(steps, where):
+            yield episode
+        else:
+            unusable.append(steps["row"][0])
+    if unusable:
+        log.warning(
+            "%s %s is an episode by itself, with no next observation, and is left out; so are %s more. "
+            "Do the rows of different episodes alternate?",
+            *(where, unusable[0], len(unusable) - 1),
+        )
+
+
+def _pieces(chunks: Iterable[Steps], where: str, time_limit: int | None) -> Iterator[Steps]:
     pending: list[Steps] = []
     for chunk in chunks:
         steps, start = join([*pending, chunk], where), 0
         counts = time_limit and not steps.keys() & {"truncated", "episode", "next_observations"}
         for stop in [*(np.flatnonzero(_ends(steps)) + 1).tolist(), None]:
             while counts and time_limit and (stop or len(steps["row"])) - start > time_limit:
-                yield from _episode(cut(steps, slice(start, start := start + time_limit)), where)
+                yield cut(steps, slice(start, start := start + time_limit))
             if stop:
-                yield from _episode(cut(steps, slice(start, start := stop)), where)
+                yield cut(steps, slice(start, start := stop))
         pending = [cut(steps, slice(start, None))] if start < len(steps["row"]) else []
-    for steps in pending:
-        yield from _episode(steps, where)
+    yield from pending
 
 
 def _ends(steps: Steps) -> np.ndarray:
@@ -81,7 +98,7 @@ def _ends(steps: Steps) -> np.ndarray:
     return ends
 
 
-def _episode(steps: Steps, where: str) -> Iterator[Episode]:
+def _episode(steps: Steps, where: str) -> Episode | None:
     terminated, truncated = (bool(steps[name][-1]) if name in steps else False for name in ("terminated", "truncated"))
     observations, count = steps["observations"], len(steps["row"])
     if "next_observations" in steps:
@@ -90,6 +107,5 @@ def _episode(steps: Steps, where: str) -> Iterator[Episode]:
         observations = np.concatenate([observations, observations[-1:]])
     else:  # where the last action led is unknown, so that row only serves as an observation
         count -= 1
-    if count:
-        actions, rewards = steps["actions"][:count], steps["rewards"][:count]
-        yield Episode(observations, actions, rewards, terminated, truncated, origin=f"{where} {steps['row'][0]}")
+    actions, rewards, origin = steps["actions"][:count], steps["rewards"][:count], f"{where} {steps['row'][0]}"
+    return Episode(observations, actions, rewards, terminated, truncated, origin=origin) if count else None

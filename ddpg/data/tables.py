@@ -43,10 +43,14 @@ class TableReader(FileReader):
     def _chunks(self, table: "_Table", decimal: str) -> Iterator[Steps]:
         rows = table.rows()
         while chunk := list(itertools.islice(rows, _STEPS_AT_ONCE)):
-            steps: dict[str, Any] = {"row": [number for number, _ in chunk]}
-            for option, places in table.places.items():
+            steps: dict[str, Any] = {"row": [number for number, *_ in chunk]}
+            # A log without ends is one long episode, unless its user says how long they are.
+            if "episode" in table.places or "max_episode_steps" not in self.options:
+                steps["episode"] = np.array([episode for *_, episode in chunk], object)
+            for option, places in ((name, own) for name, own in table.places.items() if name != "episode"):
                 steps[option] = [
-                    [table.value(option, cells, place, number, decimal) for place in places] for number, cells in chunk
+                    [table.value(option, cells, place, number, decimal) for place in places]
+                    for number, cells, _ in chunk
                 ]
             if "done" in steps:  # any end; the other flag, if there is one, says which kind
                 done = np.array(steps.pop("done"))
@@ -54,8 +58,6 @@ class TableReader(FileReader):
                     steps["truncated"] = done & ~np.array(steps["terminated"]) | steps.get("truncated", False)
                 else:
                     steps["terminated"] = done & ~np.array(steps.get("truncated", False))
-            if "episode" in steps:
-                steps["episode"] = np.array(steps["episode"], object)
             yield checked(steps, f"{table.file}, row")
 
 
@@ -66,7 +68,7 @@ class _Table:
         self.file, self.encoding = file, _encoding(file)
         with file.open(encoding=self.encoding, errors="replace", newline="") as text:
             lines = list(itertools.islice(text, _HEADER_WITHIN))
-        names = {_key(name): name for own in wanted.values() for name in own}
+        names = {_key(name) for own in wanted.values() for name in own}
         candidates = [
             (number, separator, _trimmed(next(_reader([line], separator), [])))
             for number, line in enumerate(lines)
@@ -76,7 +78,7 @@ class _Table:
             raise InputError(f"{file}: is empty")
         # The first row with the most named columns; among its separators, the one that is most common there.
         self.skip, self.separator, self.header = max(
-            candidates, key=lambda c: (len(names.keys() & set(map(_key, c[2]))), c[1] != " " and len(c[2]) > 1, -c[0])
+            candidates, key=lambda c: (len(names & set(map(_key, c[2]))), c[1] != " " and len(c[2]) > 1, -c[0])
         )
         keys = [_key(cell) for cell in self.header]
         if missing := [option for option in ("observations", "actions", "rewards") if option not in wanted]:
@@ -84,35 +86,49 @@ class _Table:
                 f"{file}: name its columns for {', '.join(missing)} in data.input_config, as in "
                 f"{{observations: [x, v], actions: [u], rewards: r}}. It has: {', '.join(self.header):.300}"
             )
-        for key, name in names.items():
-            if keys.count(key) != 1:
-                cause = "more than once" if key in keys else f"nowhere{suggestion(name, self.header)}"
+
+        def place_of(name: str) -> int:
+            if self.header.count(name) == 1:  # v and V may both be columns
+                return self.header.index(name)
+            if keys.count(_key(name)) != 1:
+                cause = "more than once" if _key(name) in keys else f"nowhere{suggestion(name, self.header)}"
                 raise InputError(f"{file}, row {self.skip + 1}: the column {name} appears {cause}")
-        self.places = {option: [keys.index(_key(name)) for name in own] for option, own in wanted.items()}
+            return keys.index(_key(name))
+
+        self.places = {option: [place_of(name) for name in own] for option, own in wanted.items()}
         self.numeric = [place for option in COLUMN_OPTIONS[:4] for place in self.places.get(option, ())]
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each step's row number and cells, past empty rows, comments, repeated headers and a row of units."""
-        width = None
+    def rows(self) -> Iterator[tuple[int, list[str], str]]:
+        """Each step's row number, cells and episode, past empty rows, comments and a row of units.
+
+        An empty episode cell continues the one above, and a repeated header begins another log.
+        """
+        width, logs, label = None, 0, ""
+        (episode, *_) = self.places.get("episode", [None])
         with self.file.open(encoding=self.encoding, errors="replace", newline="") as text:
             reader = _reader(itertools.islice(text, self.skip + 1, None), self.separator)
             for raw in reader:
                 cells, number = _trimmed(raw), self.skip + 1 + reader.line_num
-                if not cells or is_comment(cells[0]) or cells == self.header:
+                logs += cells == self.header
+                if not cells or cells == self.header:
                     continue
-                if width is None and not any(re.match(r"[-+\u2212.,]*\d[^a-df-zA-DF-Z]*$", cell) for cell in cells):
+                if is_comment(cells[0]) and not (episode == 0 and re.fullmatch(r"#\S+", cells[0]) and cells[1:]):
+                    continue
+                cells += [""] * (len(self.header) - len(cells))
+                if width is None and _are_units([cells[place] for place in self.numeric]):
                     continue
                 width = width or len(raw)
                 if len(cells) > len(self.header) or len(raw) < min(width, len(self.header)):
                     raise InputError(
                         f"{self.file}, row {number}: has {len(raw)} cells, but the header has {len(self.header)}"
                     )
-                yield number, cells + [""] * (len(self.header) - len(cells))
+                label = label if episode is None else cells[episode] or label
+                yield number, cells, f"{logs} {label}"
 
     def find_decimal_mark(self) -> str:
         """From the first number that leaves no doubt, which `1,234` does not."""
         doubt = None
-        for number, cells in self.rows():
+        for number, cells, _ in self.rows():
             for text in (cells[place] for place in self.numeric):
                 if (mark := decimal_mark(text)) and not could_be_thousands(text):
                     return mark
@@ -124,8 +140,6 @@ class _Table:
 
     def value(self, option: str, cells: list[str], place: int, number: int, decimal: str) -> Any:
         text = cells[place]
-        if option == "episode":
-            return text
         is_flag = option in ("terminated", "truncated", "done")
         if is_flag and text.lower() in _TRUE | _FALSE:
             return text.lower() in _TRUE
@@ -134,6 +148,12 @@ class _Table:
                 return value != 0 if is_flag else value
         found = f"is {text!r:.40}, not a number with the decimal mark {decimal!r}" if text else "is empty"
         raise InputError(f"{self.file}, row {number}: {self.header[place]} {found}")
+
+
+def _are_units(cells: list[str]) -> bool:
+    """Words such as `m/s`; `1` is a unit too, but no other number is, nor `nan`."""
+    is_number = [bool(re.fullmatch(r"[-+\u2212]?([\d.,\s]*\d[\d.,]*(e[-+]?\d+)?|nan|inf)", c, re.I)) for c in cells]
+    return not all(is_number) and all(cell == "1" for cell, number in zip(cells, is_number, strict=True) if number)
 
 
 def _reader(lines: Any, separator: str) -> Any:

@@ -111,6 +111,12 @@ class Host:
         found = self.env.get_wrapper_attr(name) if self.solo else getattr(self.env, name)
         return found(*args, **kwargs) if callable(found) else found
 
+    def assign(self, name: str, value: Any) -> None:
+        if self.solo:
+            self.env.set_wrapper_attr(name, value)
+        else:
+            setattr(getattr(self.env, "unwrapped", self.env), name, value)
+
     def close(self) -> None:
         if hasattr(self.env, "close"):
             self.env.close()

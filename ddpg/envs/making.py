@@ -52,7 +52,9 @@ def find_spec(env_id: str) -> EnvSpec:
         return copy.deepcopy(gymnasium.registry.get(name) or versions[-1])
     if versions:
         raise InputError(f"environment {env_id} is not in this Gymnasium; use {versions[-1].id}")
-    hint = suggestion(name, gymnasium.registry) or "; name one of your own as module:Id-v0"
+    own = [spec.id for spec in gymnasium.registry.values() if module and module in repr(spec.entry_point)]
+    hint = suggestion(name, own, cutoff=0) if ":" in env_id else ""
+    hint = hint or suggestion(name, gymnasium.registry) or "; name one of your own as module:Id-v0"
     raise InputError(f"environment {env_id} is not registered{hint}")
 
 

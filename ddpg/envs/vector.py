@@ -26,6 +26,13 @@ _HOSTS: dict[str, type[LocalHost] | type[WorkerHost]] = {"sync": LocalHost, "asy
 _TRANSPORT_OPTIONS = ("copy", "shared_memory", "context", "daemon")
 
 
+class _Default(int):
+    """Tells a number that was left out, and gives way to a spec's, from the same number given."""
+
+
+_ONE = _Default(1)
+
+
 class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
     """`reset` and `step` are Gymnasium's; a team's values are dicts by agent of arrays by environment.
 
@@ -119,6 +126,13 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
     def get_attr(self, name: str) -> tuple[Any, ...]:
         return self.call(name)
 
+    def set_attr(self, name: str, values: Any) -> None:
+        """A list or tuple has a value for each environment; anything else is for all of them."""
+        each = values if isinstance(values, list | tuple) else [values] * self.num_envs
+        for host, value in list(zip(self.hosts, each, strict=True)):
+            host.send("assign", name, value)
+            host.receive()
+
     def render(self) -> tuple[Any, ...]:
         return self.call("render")
 
@@ -158,7 +172,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
 
 def make_vec(
     id: str | EnvSpec,
-    num_envs: int = 1,
+    num_envs: int = _ONE,
     vectorization_mode: str | VectorizeMode | None = None,
     vector_kwargs: dict[str, Any] | None = None,
     **kwargs: Any,
@@ -168,7 +182,7 @@ def make_vec(
         raise InputError(f"id should be a str or an EnvSpec, not {id!r}")
     spec = portable(find_spec(id) if isinstance(id, str) else id)
     stored = {name: spec.kwargs.pop(name, None) for name in ("num_envs", "vectorization_mode", "vector_kwargs")}
-    num_envs = (stored["num_envs"] or 1) if num_envs == 1 else num_envs
+    num_envs = (stored["num_envs"] or 1) if num_envs is _ONE else num_envs
     mode = (stored["vectorization_mode"] or "sync") if vectorization_mode is None else vectorization_mode
     mode = mode.value if isinstance(mode, VectorizeMode) else mode
     options = dict((stored["vector_kwargs"] or {}) if vector_kwargs is None else vector_kwargs)
@@ -190,7 +204,7 @@ def make_vec(
         AutoresetMode(options.get("autoreset_mode", AutoresetMode.NEXT_STEP)),
     )
     spec.kwargs = own_kwargs | {"num_envs": num_envs, "vectorization_mode": mode, "vector_kwargs": options}
-    env.spec = spec
+    env.spec, env.render_mode = spec, own_kwargs.get("render_mode")
     return env
 
 

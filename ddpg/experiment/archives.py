@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ddpg.errors import DamagedFileError, summarize
-from ddpg.files import write_atomically
+from ddpg.files import read_bytes, write_atomically
 
 _INDEX = "index.json"
 
@@ -33,8 +33,11 @@ def write_archive(path: Path, tree: dict[str, Any]) -> None:
 
 def read_archive(path: Path) -> dict[str, Any]:
     """Reading a member checks its CRC, so damage is never returned."""
+    if not path.exists():
+        raise DamagedFileError(f"{path}: is missing")
+    data = read_bytes(path)  # a file that cannot be read just now is not thereby damaged
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
 
             def fetch(node: dict[str, Any]) -> Any:
                 if node.keys() == {"$bytes"}:
@@ -44,7 +47,7 @@ def read_archive(path: Path) -> dict[str, Any]:
                 return node
 
             return dict(json.loads(archive.read(_INDEX), object_hook=fetch))
-    except FileNotFoundError:
-        raise DamagedFileError(f"{path}: is missing") from None
+    except MemoryError:
+        raise
     except Exception as error:
         raise DamagedFileError(f"{path}: is cut off or damaged ({summarize(error):.100})") from None

@@ -68,7 +68,7 @@ class Checkpoints:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.episodes, self.best = list(state["episodes"]), list(state["best"])
 
-    def roll_back(self) -> None:
+    def roll_back(self, has_trained: bool) -> None:
         """Make the folder match the loaded state, by removing or replacing what was written after it."""
         for episode in self._listed_in_marker() - set(self.episodes):
             self._delete(episode)
@@ -78,7 +78,7 @@ class Checkpoints:
                 partial.unlink()
         if self.best:
             self._write("best", self.best)
-        if (self.folder / layout.MARKER).exists():
+        if has_trained:  # otherwise any weights that are there are worth more, until training replaces them
             self.save_last()
 
     def _listed_in_marker(self) -> set[int]:

@@ -16,7 +16,7 @@ import filelock
 
 from ddpg import __version__
 from ddpg.errors import InputError, MissingFileError
-from ddpg.files import PathLike, as_path, write_atomically
+from ddpg.files import PathLike, as_path, natural_order, write_atomically
 
 FORMAT = 1
 EXPERIMENTS = Path("experiments")
@@ -134,7 +134,7 @@ def policy_folders(folder: Path) -> list[Path]:
     """The folders under `policies/`, with `policy_2` before `policy_10`."""
     children = (folder / POLICIES).iterdir() if (folder / POLICIES).is_dir() else ()
     folders = [child for child in children if child.is_dir() and not child.name.startswith(".")]
-    return sorted(folders, key=_natural_order)
+    return sorted(folders, key=natural_order)
 
 
 def find_checkpoint_dir(search_dir: PathLike | None) -> Path | None:
@@ -148,7 +148,7 @@ def find_run(path: PathLike | None, resumable: bool = False) -> Path:
     if not root.is_dir() and path is not None:
         raise MissingFileError(f"{path}: no such folder")
     evidence = _resume_files if resumable else _checkpoint_files
-    if root.is_dir() and (has_results(root) or (resumable and (root / CONFIG).is_file())):
+    if root.is_dir() and path is not None and (has_results(root) or (resumable and (root / CONFIG).is_file())):
         found: Path | None = root
     else:
         found = _newest(root, evidence)
@@ -180,10 +180,6 @@ def get_policy_mapping_fn(checkpoint_dir: PathLike | None, num_agents: int) -> C
     return policy_of
 
 
-def _natural_order(path: Path) -> list[Any]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(path)))]
-
-
 def _newest(root: Path, evidence: Callable[[Path, list[str]], list[Path]]) -> Path | None:
     dated = []
     for name, _, files in os.walk(root):
@@ -192,7 +188,7 @@ def _newest(root: Path, evidence: Callable[[Path, list[str]], list[Path]]) -> Pa
         except OSError:  # a live run has just replaced the file
             continue
         if times:
-            dated.append((max(times), _natural_order(Path(name)), Path(name)))
+            dated.append((max(times), natural_order(Path(name)), Path(name)))
     return max(dated)[2] if dated else None
 
 
@@ -209,6 +205,4 @@ def _checkpoint_files(folder: Path, files: list[str]) -> list[Path]:
 
 
 def _resume_files(folder: Path, files: list[str]) -> list[Path]:
-    if CONFIG not in files:
-        return []
-    return [folder / CONFIG, *(folder / RESUME).glob("state_*")]
+    return list((folder / RESUME).glob("state_*"))

@@ -42,7 +42,7 @@ def read_scores(path: PathLike | None) -> Scores:
         episodes = sorted(row for monitor in monitors for row in _table_scores(monitor))
         return Scores(as_path(path), _episode_scores([score for _, score in episodes], path))
     run = layout.find_run(path)
-    failure: InputError = MissingFileError(f"{run}: holds no scores yet, as no episode has ended")
+    failure: InputError = MissingFileError(f"{run}: holds no scores, as no episode or evaluation has ended")
     for episode in layout.numbered(run, "scores_{}.pkl"):
         try:
             values = read_scores(run / layout.scores_name(episode)).values
@@ -70,6 +70,8 @@ def _file_content(path: PathLike) -> Any:
             raise DamagedFileError(f"{path}: is damaged, or holds objects and not numbers ({error!s:.100})") from None
     if as_path(path).suffix.lower() == ".csv" or decode(data[:20]).startswith("#{"):
         return [score for _, score in _table_scores(path)]
+    if data.startswith((b"PK", b"[", b"{")):
+        raise InputError(f"{path}: is not a score pickle, an .npy file or a monitor file, which are what plot reads")
     content = pkl_load(path)
     names = [name for name in _SCORE_NAMES if name in content] if isinstance(content, dict) else []
     return content[names[0]] if names else content
@@ -78,7 +80,7 @@ def _file_content(path: PathLike) -> Any:
 def _table_scores(path: PathLike) -> list[tuple[float, float]]:
     """Each episode's time and score, from a Stable-Baselines3 monitor file or a metrics.csv."""
     lines, start = list(enumerate(decode(read_bytes(path)).splitlines(), start=1)), 0.0
-    if lines and (found := re.search(r"t_start\W+([0-9]+)", lines[0][1])):
+    if lines and (found := re.search(r"t_start\W+([0-9]+(\.[0-9]+)?)", lines[0][1])):
         start = float(found[1])
     episodes: list[tuple[float, float]] = []
     header: list[str] = []
@@ -120,6 +122,8 @@ def _episode_scores(data: Any, path: PathLike) -> np.ndarray:
         if not len(numbers) or not all(map(_is_score, numbers)):
             raise InputError(f"{path}: the score of episode {episode + 1} is not a finite number")
         scores[episode] = sum(map(float, numbers)) / len(numbers)
+    if (width := max(len(entry) if _is_sequence(entry) else 1 for entry in data)) > 1:
+        log.warning("%s: read as %s episodes of %s agents, which count by their mean.", path, len(data), width)
     return scores
 
 

@@ -26,7 +26,9 @@ class TorchFile(NamedTuple):
     sb3: dict[str, Any] | None = None  # the readable settings of a Stable-Baselines3 zip
 
 
-class _Ignored:
+class Ignored:
+    """Stands in for an object that is not loaded."""
+
     def __init__(self, *_: Any) -> None:
         pass
 
@@ -71,6 +73,6 @@ def _check_archive(path: PathLike, archive: zipfile.ZipFile, size: int) -> None:
 
 
 def _load(data: bytes) -> Any:
-    stand_ins: Any = [(_Ignored, name) for name in _IGNORED]
+    stand_ins: Any = [(Ignored, name) for name in _IGNORED]
     with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(stand_ins):
         return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)

@@ -68,6 +68,8 @@ class Vault:
             self._note_needs(number, saved["pieces"])
         whole = (n for n, saved in readable.items() if all(piece_is_whole(p["number"]) for p in saved["pieces"]))
         self.number = next(whole, max(readable))
+        if self.number != numbers[0]:
+            log.warning("Going back to an earlier save; what was trained after it will be trained again.")
         self.pieces = readable[self.number]["pieces"]
         return readable[self.number]["run"]
 

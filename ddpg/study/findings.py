@@ -39,7 +39,7 @@ class RunRecord:
 
 
 class Findings:
-    """A failed run counts as the worst return in the study, and as never reaching the target."""
+    """A failed run counts as the study's worst return, loses to every finished run, and never reaches the target."""
 
     def __init__(self, configs: dict[str, Config], runs: list[RunRecord], target: float | None) -> None:
         self.configs, self.runs = configs, runs
@@ -56,9 +56,12 @@ class Findings:
 
     def comparisons(self) -> list[tuple[str, str, Estimate, str]]:
         """Each pair with the better first, the chance that it beats the other, and what that allows one to say."""
-        rows, ranked = [], sorted(self.estimates, key=lambda name: -self.estimates[name].value)
-        for a, b in combinations(ranked, 2):
-            chance = chance_of_beating(self.returns[a], self.returns[b])
+        rows, ranked = (
+            [],
+            sorted(self.configs, key=lambda n: -self.estimates[n].value if n in self.estimates else np.inf),
+        )
+        for a, b in combinations(ranked if self.estimates else [], 2):
+            chance = chance_of_beating(self._ranked(a), self._ranked(b))
             verdict = "the first is better" if chance.low > 0.5 else "the second is better" if chance.high < 0.5 else ""
             rows.append(
                 (
@@ -93,11 +96,19 @@ class Findings:
         each = [settings(config) for config in self.configs.values()]
         return {key: [own[key] for own in each] for key in each[0] if any(own[key] != each[0][key] for own in each)}
 
+    def _ranked(self, name: str) -> np.ndarray:
+        returns = ((run.result or {}).get("unseen_return") for run in self.by_variant[name])
+        return np.array([-np.inf if value is None else value for value in returns])
+
     def _scores(self, field: str) -> dict[str, np.ndarray]:
         values = {name: [(run.result or {}).get(field) for run in own] for name, own in self.by_variant.items()}
         known = [value for own in values.values() for value in own if value is not None]
         worst = min(known, default=0)
-        return {name: np.array([worst if v is None else v for v in own]) for name, own in values.items() if known}
+        return {
+            name: np.array([worst if v is None else v for v in own])
+            for name, own in values.items()
+            if set(own) != {None}
+        }
 
     def _default_target(self) -> float | None:
         """Most of the way from the lowest to the highest point of the variants' curves."""

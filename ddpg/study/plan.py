@@ -1,4 +1,4 @@
-"""What a study is to run, checked whole before any of it starts."""
+"""What a study is to run, with every config checked before any run starts."""
 
 import json
 import re

@@ -13,10 +13,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from ddpg.config import Config, ConfigSource, load_config
+from ddpg.config import Config, ConfigSource
 from ddpg.config.schema import LIMITS, PositiveCount, fold, settings
 from ddpg.config.yaml_files import load_cfg, plain
-from ddpg.errors import InputError, RunError
+from ddpg.errors import InputError, RunError, suggestion
 from ddpg.files import PathLike
 from ddpg.imports import import_module
 from ddpg.study.jobs import Job, Outcome
@@ -58,14 +58,16 @@ class Search:
         for key, options in self.space.items():
             if isinstance(options, Range) and not (options.low < options.high and (options.low > 0 or not options.log)):
                 raise InputError(f"{file}: {key} needs low below high, and above 0 for a log scale")
+            hint = suggestion(key, Limits.model_fields)
             if not options or not isinstance(options, Range | list) or key == "seed":
-                raise InputError(f"{file}: {key} should be a setting other than the seed, with a range or a list")
+                raise InputError(f"{file}: {key} should be a setting other than the seed, with a range or a list{hint}")
+        # Each extreme and choice is tried beside the others' first, as some settings are valid only together.
+        values = {key: [own.low, own.high] if isinstance(own, Range) else own for key, own in self.space.items()}
+        for key, value in ((key, value) for key, own in values.items() for value in own):
             try:
-                for value in (options.low, options.high) if isinstance(options, Range) else options:
-                    with_values(source, overrides, {key: value})
+                with_values(source, overrides, {name: own[0] for name, own in values.items()} | {key: value})
             except InputError as error:
-                if "give both" not in str(error):  # its partner may be searched too
-                    raise InputError(str(error).replace("--set", str(file))) from None
+                raise InputError(str(error).replace("--set", str(file))) from None
 
     def run(self, study: Path, run_jobs: Callable[[list[Job]], Iterable[tuple[Job, Outcome]]]) -> Config:
         """Finish the trials that are missing, and return the best one's config."""
@@ -150,18 +152,18 @@ def _ranges(tree: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
 def _suggest(trial: Any, key: str, options: Range | list[Any]) -> Any:
     if isinstance(options, list):  # Optuna stores only scalars, and a choice may be a list of widths
         return json.loads(trial.suggest_categorical(key, [json.dumps(option) for option in options]))
-    if _is_count(key) or (key not in settings(Config()) and isinstance(options.low + options.high, int)):
+    if _is_count(key) or (fold(key) not in settings(Config()) and isinstance(options.low + options.high, int)):
         return trial.suggest_int(key, int(options.low), int(options.high), log=options.log)
     return trial.suggest_float(key, options.low, options.high, log=options.log)
 
 
 def _is_count(key: str) -> bool:
     """Whether a setting takes only whole numbers."""
-    try:
-        load_config(None, [f"{key}=1.5"])
-    except InputError as error:
-        return "whole number" in str(error)
-    return False
+    schema, (section, _, name) = Config.model_json_schema(), fold(key).partition(".")
+    field = schema["properties"].get(section, {})
+    if "$ref" in field:
+        field = schema["$defs"][field["$ref"].rpartition("/")[2]]["properties"].get(name, {})
+    return any(option.get("type") == "integer" for option in field.get("anyOf", [field]))
 
 
 def _job(study: Path, number: int, config: Config, share: float) -> Job:

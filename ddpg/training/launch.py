@@ -13,7 +13,7 @@ import torch
 
 from ddpg.config import Config, ConfigSource, load_config
 from ddpg.config.paths import anchor_paths
-from ddpg.config.schema import is_import_path
+from ddpg.config.schema import LIMITS, is_import_path
 from ddpg.config.yaml_files import plain, yaml_dump
 from ddpg.data.dataset_writer import refuse_if_recorded
 from ddpg.envs.host import Factory
@@ -32,7 +32,7 @@ from ddpg.team_agent import TeamAgent
 from ddpg.training.assembly import Assembly
 from ddpg.training.recorder import Recorder
 from ddpg.training.records import Callback, Progress, TrainResult
-from ddpg.training.resuming import note_differences, resumed_config
+from ddpg.training.resuming import note_differences, require_resumable, resumed_config
 from ddpg.training.run import Run
 
 log = logging.getLogger("ddpg")
@@ -101,8 +101,7 @@ class Launch(ExitStack):
 
     def resume(self, path: PathLike | None, source: ConfigSource = None, overrides: Sequence[str] = ()) -> Run:
         folder = layout.find_run(path, resumable=True)
-        if not any((folder / layout.RESUME).glob("state_*")) and layout.has_results(folder):
-            raise InputError(f"{folder}: holds no resume state; start a new run from its weights with --actor {folder}")
+        require_resumable(folder)
         try:
             self.enter_context(layout.locked(folder))
         except OSError as error:
@@ -123,7 +122,8 @@ class Launch(ExitStack):
             run.begin()
         log.info("Resuming %s at step %s.", folder, f"{agent.steps:,}")
         if run.is_finished():
-            key = "target_return" if run.reached_target() else "steps"
+            limit = next(limit for limit in LIMITS if getattr(config.training, limit) is not None)
+            key = "target_return" if run.reached_target() else limit
             log.warning("This run has reached its limit; to extend it, raise that, as in --set training.%s=N.", key)
         return self._open_folder(run, parts, is_new=not state)
 
@@ -146,7 +146,7 @@ class Launch(ExitStack):
                 run.vault.save(run.state_dict(), run.agent.replay)
             layout.write_manifest(run.folder, run.setup["policies"])
             yaml_dump(run.config, run.folder / layout.CONFIG)
-            run.checkpoints.roll_back()
+            run.checkpoints.roll_back(has_trained=run.agent.steps > 0)
             run.metrics.flush()
             if run.config.data.output:
                 recorder = Recorder(parts.ioctx(run.folder), parts.codec)
@@ -182,8 +182,18 @@ def _fit_weights(saved: SavedTeam, parts: Assembly) -> tuple[list[Role], Config]
     ]
     saved.check_fit(roles)
     saved.warn_about_bounds(parts.codec.spaces)
-    log.info("Starting from %s%s.", saved.path, "" if saved.critics else ", with a fresh critic")
-    return roles, saved.adopt_architecture(config, roles)
+    has_critics = all(role.name in saved.critics for role in roles)
+    log.info("Starting from %s%s.", saved.path, "" if has_critics else ", with a fresh critic")
+    config = saved.adopt_architecture(config, roles)
+    for policies in (config.multi_agent.policies, "shared", len(roles)):
+        if policies in ("shared", "separate", *range(len(team.agents) + 1)) and deal_policies(
+            team, policies
+        ) == mapping_of(roles):
+            if policies != config.multi_agent.policies:
+                log.warning("Taking multi_agent.policies = %s from the weights.", policies)
+                config.multi_agent.policies = policies
+            break
+    return roles, config
 
 
 def _setup(agent: TeamAgent, parts: Assembly) -> dict[str, Any]:

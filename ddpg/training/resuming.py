@@ -8,9 +8,10 @@ from typing import Any
 from ddpg.config import Config, ConfigSource, load_config
 from ddpg.config.reading import as_overrides
 from ddpg.config.schema import settings, sources_of
-from ddpg.config.yaml_files import load_cfg
+from ddpg.config.yaml_files import decode, load_cfg
 from ddpg.errors import InputError
-from ddpg.experiment.folder import CONFIG
+from ddpg.experiment.folder import CONFIG, FIGURE, METRICS, RESUME, has_results
+from ddpg.files import read_bytes
 
 log = logging.getLogger("ddpg")
 
@@ -31,6 +32,17 @@ CHANGEABLE = (
 )
 
 
+def require_resumable(folder: Path) -> None:
+    """Without a state, only a folder with nothing to lose starts again: one with just a run's complete config."""
+    if any((folder / RESUME).glob("state_*")):
+        return
+    if has_results(folder):
+        raise InputError(f"{folder}: holds no resume state; start a new run from its weights with --actor {folder}")
+    is_complete = load_cfg(folder / CONFIG) == load_config(folder / CONFIG).model_dump()
+    if not is_complete or any((folder / name).exists() for name in (METRICS, FIGURE)):
+        raise InputError(f"{folder}: is not a run's folder; to train on its config, use --config {folder / CONFIG}")
+
+
 def resumed_config(
     folder: Path, saved: Mapping[str, Any] | None, source: ConfigSource, overrides: Sequence[str]
 ) -> Config:
@@ -40,12 +52,8 @@ def resumed_config(
         overrides, source = [*as_overrides(source), *overrides], None
     if source is None:
         source = folder / CONFIG
-        try:
-            if not load_cfg(source):
-                raise InputError(f"{source}: is empty")
-            load_config(source)
-        except InputError as error:
-            log.warning("%s\nUsing the settings in the resume state instead.", error)
+        if not source.exists() or not (text := decode(read_bytes(source))).strip() or "\0" in text:
+            log.warning("%s is missing or damaged; using the settings in the resume state.", source)
             source = before
     config = load_config(source, overrides)
     old, new = settings(before), settings(config)

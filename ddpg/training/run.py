@@ -113,7 +113,7 @@ class Run:
         except BaseException:
             self.save()
             raise
-        return any(answers)
+        return any(answer is True or answer is np.True_ for answer in answers)
 
     def _keep_up(self, watch: Callable[[Progress], None] | None) -> None:
         now = time.monotonic()
@@ -229,6 +229,8 @@ class Run:
         self.vault.fill(self.agent.replay)
         for name in _PARTS:
             getattr(self, name).load_state_dict(state[name])
+        if not self.examiner:  # evaluation has been turned off, so from here the newest weights are the best
+            self.history.best_return, self.checkpoints.best = None, []
         if lost := self.sampler and self.sampler.load_state_dict(state["sampler"]):
             log.warning(
                 "The environment could not be restored: from the same seed and actions it did not repeat "

@@ -10,7 +10,7 @@ from ddpg.errors import Interrupted
 
 
 class StopRequest:
-    """While it is entered, the first signal only sets `signal_number`; a second Ctrl-C stops at once."""
+    """While it is entered, the first signal only sets `signal_number`; a later Ctrl-C stops at once."""
 
     def __init__(self) -> None:
         self.signal_number, self._time = 0, 0.0
@@ -18,7 +18,9 @@ class StopRequest:
 
     def __enter__(self) -> "StopRequest":
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            hangup = getattr(signal, "SIGHUP", None)  # a closed terminal, unless nohup has it ignored
+            extra = [hangup] if hangup and signal.getsignal(hangup) is signal.SIG_DFL else []
+            for number in (signal.SIGINT, signal.SIGTERM, *extra):
                 self._previous[number] = signal.signal(number, self._handle)
         return self
 
@@ -28,7 +30,7 @@ class StopRequest:
 
     def _handle(self, number: int, _: FrameType | None) -> None:
         # Wrappers such as make and timeout pass one Ctrl-C on twice within moments.
-        if number == self.signal_number == signal.SIGINT and time.monotonic() - self._time > 0.5:
+        if number == signal.SIGINT and self.signal_number and time.monotonic() - self._time > 0.5:
             raise Interrupted(number)
         if not self.signal_number:
             self.signal_number, self._time = number, time.monotonic()

@@ -87,6 +87,37 @@ def test_a_bad_csv_log_is_named_by_file_and_row(text, message):
         list(read("log.csv", **COLUMNS))
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "run,x,X,r\n#1,0,5,1\n#1,1,5,1\n#2,10,5,1\n#2,11,5,1\n",
+        "run,x,X,r\n,m,1,1\na,0,5,1\n,1,5,1\nb,10,5,1\n,11,5,1\n",
+        "run,x,X,r\na,0,5,1\na,1,5,1\nrun,x,X,r\na,10,5,1\na,11,5,1\n",
+    ],
+)
+def test_episodes_of_a_csv_log_are_told_apart(text):
+    Path("log.csv").write_text(text)
+    episodes = read("log.csv", observations="x", actions="X", rewards="r", episode="run")
+    assert [episode[:2] for episode in plain(episodes)] == [([0, 1], [5]), ([10, 11], [5])]
+
+
+def test_rows_that_cannot_be_used_are_never_dropped_in_silence(caplog):
+    Path("log.csv").write_text("run,x,u,r\n1,0,0,0\n2,0,0,0\n1,0,0,0\n1,0,0,0\n")
+    assert len(list(read("log.csv", observations="x", actions="u", rewards="r", episode="run"))) == 1
+    assert "row 2 is an episode by itself" in caplog.text
+    Path("log.csv").write_text("x,u,r\nnan,nan,nan\n1,1,1\n")
+    with pytest.raises(InputError, match="row 2: observations holds NaN"):
+        list(read("log.csv", observations="x", actions="u", rewards="r"))
+
+
+def test_a_flag_for_any_end_beside_one_for_time_limits():
+    columns = {"obs": np.arange(4.0), "action": np.zeros(4), "reward": np.zeros(4)}
+    np.savez("a.npz", **columns, done=[0, 1, 0, 1], timeouts=[0, 0, 0, 1])
+    np.savez("b.npz", **columns, episode_starts=[1, 0, 1, 0])
+    assert [episode[3:] for episode in plain(read("a.npz"))] == [(True, False), (False, True)]
+    assert [episode[0] for episode in plain(read("b.npz"))] == [[0, 1], [2, 3]]
+
+
 def save_arrays(path, **arrays):
     if path.endswith(".npz"):
         np.savez_compressed(path, **arrays)
@@ -128,13 +159,16 @@ def test_rllib_episodes_span_lines_and_files_and_interleave():
     Path("out").mkdir()
     flags = {"terminateds": [False, False], "truncateds": [False, False]}
     write_lines(
-        "out/a.json", steps(0, 2, eps_id=[7, 7], **flags), steps(10, 2, eps_id=[8, 8], **flags | {"truncateds": [0, 1]})
+        "out/w_9.json",
+        steps(0, 2, eps_id=[7, 7], **flags),
+        steps(10, 2, eps_id=[8, 8], **flags | {"truncateds": [0, 1]}),
     )
     write_lines(
-        "out/b.json", {"policy_batches": {"default_policy": steps(2, 1, eps_id=[7], terminateds=[1], truncateds=[0])}}
+        "out/w_10.json",
+        {"policy_batches": {"default_policy": steps(2, 1, eps_id=[7], terminateds=[1], truncateds=[0])}},
     )
     with zipfile.ZipFile("all.zip", "w") as archive:
-        for name in ("out/a.json", "out/b.json"):
+        for name in ("out/w_9.json", "out/w_10.json"):
             archive.write(name)
     for source in ("out", "out/*.json", "all.zip"):
         assert [(e[0], *e[3:]) for e in plain(read(source))] == [

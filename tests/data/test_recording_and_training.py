@@ -194,6 +194,24 @@ def test_time_limits_are_told_from_true_ends(caplog, settings, true_ends):
     assert "3 episode(s), 12 steps, mean return 4.0 (from 2.0 to 5.0), actions from -2 to 2" in caplog.text
 
 
+def test_a_time_limit_without_a_next_observation_makes_none_up():
+    np.savez("log.npz", observations=np.arange(6.0), actions=[-2, 2] * 3, rewards=np.ones(6), dones=[0, 0, 1] * 2)
+    batch = started("env.id=null", "data.input=log.npz", "agent.batch_size=200").server.sample([0, 1])
+    assert set(zip(batch.observation.flat, batch.next_observation.flat, strict=True)) == {
+        (0, 1),
+        (1, 2),
+        (3, 4),
+        (4, 5),
+    }
+    assert batch.discount.all()
+
+
+def test_an_overshoot_of_stated_bounds_is_not_taken_for_another_scale():
+    save_log([0, 0.8], [0, 0])
+    with pytest.raises(InputError, match="actions_in_input_normalized"):
+        started("env.id=null", "data={input: log.npz, input_config: {action_low: 0, action_high: 0.5}}")
+
+
 def test_data_of_other_sizes_is_refused():
     save_log([2], [0, 0])
     with pytest.raises(InputError, match=r"log.npz, row 0: has observation size 3.* have 2"):
@@ -202,7 +220,7 @@ def test_data_of_other_sizes_is_refused():
 
 def test_rllibs_large_sample_does_not_train_silently(caplog):
     source = f"data.input={shared_file('offline/large.json')}"
-    with pytest.raises(InputError, match="fits neither"):
+    with pytest.raises(InputError, match=r"does not fit .* and does not fit"):
         started(source)
     started(source, "data.actions_in_input_normalized=true")
     assert "outside the space's bounds" in caplog.text

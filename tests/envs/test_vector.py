@@ -48,6 +48,13 @@ def test_its_spec_builds_the_same_again_and_is_left_unchanged(name, kwargs):
 
 def test_kwargs_override_the_specs_own():
     assert make_vec(make_vec("Pendulum-v1", g=2.0).spec, g=3.0).get_attr("g") == (3.0,)
+    assert make_vec(make_vec("Pendulum-v1", 3).spec, 1).num_envs == 1
+
+
+def test_attributes_can_be_set_on_each_copy():
+    envs = make_vec("Pendulum-v1", 2)
+    envs.set_attr("g", [1.0, 2.0])
+    assert envs.get_attr("g") == (1.0, 2.0)
 
 
 @pytest.mark.parametrize(

@@ -110,6 +110,26 @@ def test_twin_critics_and_several_networks_in_one_file(layout):
         torch.testing.assert_close(rebuilt(content)(STATES), actor(STATES).tanh())
 
 
+@pytest.mark.parametrize("other", ["actor_target", "actor_perturbed", "actor_old", "value"])
+def test_copies_and_value_networks_are_never_taken_for_the_actor(other):
+    actor = stack(3, 8, 1)
+    content = {other: renamed(stack(3, 8, 1), "fc1", "fc2"), "actor": renamed(actor, "fc1", "fc2")}
+    torch.testing.assert_close(rebuilt(content)(STATES), actor(STATES).tanh())
+    with pytest.raises(InputError, match="no actor"):
+        rebuilt({"value": actor.state_dict()})
+
+
+def test_statistics_beside_the_networks_are_used_and_what_is_not_is_named(caplog):
+    actor = stack(3, 8, 1)
+    content = {"actor": actor.state_dict() | {"action_scale": torch.tensor(0.5)}, "critic": stack(4, 8, 1).state_dict()}
+    content |= {"obs_rms": {"mean": torch.ones(3), "var": torch.full((3,), 4.0)}, "encoder": stack(9, 3).state_dict()}
+    torch.testing.assert_close(rebuilt(content)(STATES), actor((STATES - 1) / 2).tanh())
+    assert "no actor or critic: encoder.0" in caplog.text
+    assert "action_scale is [0.5]" in caplog.text
+    with pytest.raises(InputError, match=r"obs_rms\.mean is a numpy array"):
+        rebuilt(content | {"obs_rms": {"mean": np.ones(3)}})
+
+
 def test_a_critic_that_takes_the_action_later_and_in_the_environments_units():
     first, rest = nn.Linear(3, 8), stack(9, 5, 1)
     critic = rebuilt(renamed([first, *rest], "fcs1", "fc2", "fc3"), "critic", critic_scale="env")

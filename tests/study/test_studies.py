@@ -116,8 +116,9 @@ def test_a_failed_run_stops_no_other_and_counts_as_the_worst(capsys, in_this_pro
     assert [(row["failed"], row["iqm"], row["steps_to_target"]) for row in summary] == [
         ("0", "5.0", "10.0"),
         ("0", "2.0", ""),
-        ("5", "2.0", ""),
+        ("5", "", ""),
     ]
+    assert 'length": 2} beats env.kwargs={"at": 7} with probability 100%' in output.out
     page = Path("=1+1 <i>/report.html").read_text()
     assert all(text in page for text in ("&lt;b&gt;", "&lt;i&gt;", "5 of 15 runs failed", "the first is better"))
     assert not any(text in page for text in ("<b>", "<i>", 'src="http', "<script"))

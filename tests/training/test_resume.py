@@ -10,6 +10,7 @@ import ddpg
 from ddpg.errors import InputError, RunError
 from ddpg.experiment.vault import STATES_KEPT
 from ddpg.training import run as loop
+from ddpg.training.launch import Launch
 from tests.helpers import (
     QUICK,
     assert_same_run,
@@ -20,6 +21,7 @@ from tests.helpers import (
     posix_only,
     spawn,
     task,
+    tensors,
     train,
     wait_until,
 )
@@ -86,6 +88,39 @@ def test_a_folder_with_only_its_config_resumes_from_the_start(unbroken):
     shutil.copy(unbroken / "config.yaml", "run")
     ddpg.train(resume="run")
     assert_same_run("run", unbroken)
+
+
+def test_a_folder_that_is_not_a_run_is_never_taken_over():
+    Path("config.yaml").write_text("# mine\nseed: 1\n")
+    ddpg.utils.setup_experiment({"seed": 1})
+    with pytest.raises(InputError, match="not a run's folder"):
+        ddpg.train(resume=".")
+    with pytest.raises(InputError, match="no run to resume"):
+        ddpg.train(resume=True)
+    assert sorted(path.name for path in Path().iterdir()) == ["config.yaml", "experiments"]
+
+
+def test_a_typo_in_the_runs_config_is_an_error_that_leaves_the_file():
+    train("training.steps=10")
+    Path("run/config.yaml").write_text(edited := Path("run/config.yaml").read_text().replace("0.99", "0,9"))
+    with pytest.raises(InputError, match="no comma"):
+        ddpg.train(resume="run")
+    assert Path("run/config.yaml").read_text() == edited
+
+
+def test_going_back_to_the_start_keeps_the_weights_until_training_replaces_them(caplog):
+    trained = tensors(train(*SETTINGS, "training.steps=200").best_actor)
+    damage("run/resume/replay_1.zip")
+    with Launch() as launch:
+        assert launch.resume("run").agent.steps == 0
+    assert tensors("run/best_actor.pth") == trained
+    assert "Going back to an earlier save" in caplog.text
+
+
+def test_with_evaluation_turned_off_the_best_weights_are_the_newest():
+    train(*SETTINGS, "training.steps=100")
+    result = extend(150, evaluation={"every_steps": 0})
+    assert (result.best_return, tensors(result.best_actor)) == (None, tensors(result.last_actor))
 
 
 def test_resuming_a_finished_run_changes_nothing(caplog):

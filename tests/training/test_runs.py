@@ -168,11 +168,14 @@ def test_shared_policies_group_agents_of_equal_spaces_and_the_same_team_gets_the
 def test_policies_of_two_agents_serve_four(capsys, policies, numbers, critic):
     team = f"multi_agent={{critic: {critic}, policies: {policies}}}"
     train("env.id=tests.games", team, "training.steps=110")
-    four = ["--config", "run/config.yaml", "--set", "env.kwargs.agents=4"]
+    four = ["--set", "env.kwargs.agents=4"]
     output = cli(capsys, "train", *four, "--actor", "run", "--out", "four")
     assert ("left out" in output.err) == (critic == "central")
     for actor in ("run", "four"):
         played = ddpg.evaluate(actor, config="four/config.yaml", episodes=1)
         assert list(played.policies.values()) == [f"policy_{number}" for number in numbers]
+    assert ddpg.utils.load_cfg("four/config.yaml")["multi_agent"]["policies"] == (
+        2 if policies == "separate" else policies
+    )
     ddpg.train({"training": {"steps": 120}}, resume="four")
     cli(capsys, "train", *four, "env.kwargs.sizes=[[1, 1], [1, 1], [1, 1], [2, 1]]", "--actor", "run", status=2)

@@ -1,6 +1,8 @@
 """From someone else's layers to our network. What is linear, BatchNorm and an action's scale, goes into the weights."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +20,7 @@ from ddpg.experiment.torch_files import TorchFile
 
 _BATCH_NORM_EPSILON = 1e-5
 _ASSUMED_COUNT = 1e6  # of the observations behind statistics that do not say
+_REBUILD = "docs/checkpoints.md lists what is read, and the ways out"
 _SB3_ACTIVATIONS = {"ReLU": "relu", "LeakyReLU": "leaky_relu", "Tanh": "tanh"}
 
 
@@ -52,7 +55,7 @@ class Foreign:
 
     def own_spaces(self) -> tuple[int, Box, bool]:
         """With no environment at hand: the observation size, the action box, and whether the file states that box."""
-        modules = modules_of(self.file.content)
+        modules = self._modules()
         linears = [module for module in modules if module.is_linear]
         sizes = dict.fromkeys((first.shape[1], last.shape[0]) for first in linears for last in linears)
         found = [(chains[0], size) for size in sizes if (chains := self._find(modules, "actor", *size))]
@@ -67,25 +70,34 @@ class Foreign:
             return state_size, Box(-1, 1, (action_size,)), False
 
     def chains(self, state_size: int, action_size: int) -> list[Chain]:
-        modules = modules_of(self.file.content)
+        modules = self._modules()
         if chains := self._find(modules, self.kind, state_size, action_size):
             return chains
         other = "critic" if self.kind == "actor" else "actor"
         if self._find(modules, other, state_size, action_size):
             raise InputError(f"{self.path}: was given as the {self.kind}, but holds the {other}; are the two swapped?")
         shapes = ", ".join(f"{module.name} {module.shape}" for module in modules[:12]) or "no tensors"
-        way_out = "Evaluate without --critic" if self.kind == "critic" else "Check --env"
+        way_out = "The actor plays without --critic." if self.kind == "critic" else "Is --env the right one?"
         raise InputError(
             f"{self.path}: holds no {self.kind} for observation size {state_size} and action size {action_size}; "
-            f"it has {shapes}. Only a chain of linear layers is understood. "
-            f"{way_out}, or rebuild it as your own network"
+            f"it has {shapes}. Only one chain of linear layers is understood. "
+            f"{way_out} {_REBUILD}"
         )
 
+    def _modules(self) -> list[Module]:
+        with self._explaining():
+            return modules_of(self.file.content)
+
     def _find(self, modules: list[Module], kind: str, state_size: int, action_size: int) -> list[Chain]:
-        try:
+        with self._explaining():
             return find_chains(modules, kind, state_size, action_size)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
         except InputError as error:
-            raise InputError(f"{self.path}: cannot be understood: {error}. Rebuild it as your own network") from None
+            raise InputError(f"{self.path}: cannot be understood: {error}. {_REBUILD}") from None
 
 
 def norm_places(chain: Chain) -> list[str]:

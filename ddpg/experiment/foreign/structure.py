@@ -12,14 +12,18 @@ from typing import Any
 from torch import Tensor
 
 from ddpg.errors import InputError
+from ddpg.experiment.torch_files import Ignored
+from ddpg.files import natural_order
 
 _MOST_LAYERS = 64
 _PARTS = ("weight", "bias", "running_mean", "running_var", "num_batches_tracked", "gamma", "beta")
-_COPIES = re.compile(r"targ|perturb|nois|old|prime", re.IGNORECASE)
+_COPIES = re.compile(r"targ|perturb|(^|[._])(noisy|old|prime)([._]|$)", re.IGNORECASE)
+_POLICIES = re.compile(r"actor|polic|(^|[._])(pi|mu)([._]|$)", re.IGNORECASE)
+_VALUES = re.compile(r"value|critic|(^|\.)(v|vf|q)[0-9]*(\.|$)", re.IGNORECASE)
 _ABOUT_ACTIONS = re.compile(r"act(ion)?_?(scale|bias|lim|high|low|bound|range)|(max|min)_?act", re.IGNORECASE)
 
 
-@dataclass
+@dataclass(eq=False)
 class Module:
     """The tensors under one prefix."""
 
@@ -50,6 +54,12 @@ class Chain:
     action_layer: int | None
     norms: dict[int, Module] = field(default_factory=dict)
     statistics: tuple[Tensor, Tensor] | None = None  # the observations' mean and variance
+    others: list[Module] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)  # in the file, and part of no network
+
+    @property
+    def modules(self) -> list[Module]:
+        return [*self.layers, *self.norms.values(), *self.others]
 
 
 def modules_of(content: Any) -> list[Module]:
@@ -64,17 +74,29 @@ def modules_of(content: Any) -> list[Module]:
 
 def find_chains(modules: Sequence[Module], kind: str, state_size: int, action_size: int) -> list[Chain]:
     """The actor, or the one or two critics; none if the file has no such network of these sizes."""
-    chains = list(_search(modules, 0, kind == "critic", state_size, action_size))
-    chains = [chain for chain in chains if not _COPIES.search(chain.layers[0].name)] or chains
+    if not all(_COPIES.search(module.name) for module in modules if module.is_linear):
+        modules = [module for module in modules if not _COPIES.search(module.name)]
+    actors, critics = (list(_search(modules, 0, is_critic, state_size, action_size)) for is_critic in (False, True))
     if kind == "actor":  # with one action, a state-value network has an actor's shape
-        return sorted(chains, key=lambda chain: not re.search(r"act|pi|polic|mu", chain.name, re.IGNORECASE))[:1]
-    shapes = [[layer.shape for layer in chain.layers] for chain in chains]
-    return [chain for chain, shape in zip(chains, shapes, strict=True) if shape == shapes[0]][:2]
+        named = [chain for chain in actors if _POLICIES.search(chain.layers[0].name)]
+        chains = (named or [chain for chain in actors if not _VALUES.search(chain.layers[0].name)])[:1]
+    else:
+        shapes = [[layer.shape for layer in chain.layers] for chain in critics]
+        chains = [chain for chain, shape in zip(critics, shapes, strict=True) if shape == shapes[0]][:2]
+    claimed = {module.name for chain in (*actors, *critics) for module in chain.modules}
+    rest = [module for module in modules if module.name not in claimed]
+    for chain in chains:  # statistics beside the networks serve them all
+        beside = [module for module in rest if _statistic(module, state_size)]
+        chain.statistics = chain.statistics or _statistics(beside, state_size)
+        chain.passed_over = [module.name for module in rest if module not in beside]
+    return chains
 
 
 def _tensors(node: Any, path: str, depth: int) -> Iterator[tuple[str, Tensor]]:
     if isinstance(node, Tensor):
         yield path, node
+    elif isinstance(node, Ignored) and re.search(r"(obs|state).*(mean|var|std)", path, re.IGNORECASE):
+        raise InputError(f"{path} is a numpy array, which is not loaded; save it as a tensor")
     elif (
         isinstance(node, Mapping | list | tuple)
         and depth < 6
@@ -110,14 +132,10 @@ def _search(modules: Sequence[Module], depth: int, critic: bool, state_size: int
     yield from whole
 
 
-def _natural(name: str) -> list[Any]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
-
-
 def _in_order(modules: list[Module]) -> list[Module]:
     """The file's order, except that names which differ only in their numbers go by those."""
     by_stem = defaultdict(list)
-    for module in sorted(modules, key=lambda module: _natural(module.name)):
+    for module in sorted(modules, key=lambda module: natural_order(module.name)):
         by_stem[re.sub(r"[0-9]+", "", module.name)].append(module)
     return [by_stem[re.sub(r"[0-9]+", "", module.name)].pop(0) for module in modules]
 
@@ -195,15 +213,23 @@ def _place_norms(chain: Chain, norms: list[Module], state_size: int) -> None:
 
 def _read_others(chain: Chain, others: list[Module], state_size: int) -> None:
     """A tensor that is not understood may change what the network computes, so it cannot be passed over."""
-    statistics = {}
     for module in others:
-        tensor, leaf = next(iter(module.parts.values())), module.name.rpartition(".")[2].lower()
-        kind = re.search(r"mean|var|std", leaf)
-        if kind and tensor.numel() == state_size and "log" not in leaf:
-            statistics[kind[0]] = tensor.flatten()
-        elif not (_ABOUT_ACTIONS.search(leaf) or leaf.endswith("count")):
-            raise InputError(f"{module.name} of shape {tuple(tensor.shape)} is not part of a plain MLP")
-    if statistics:
-        if "mean" not in statistics or len(statistics) < 2:
-            raise InputError("it has only part of the observations' mean and deviation")
-        chain.statistics = statistics["mean"], statistics["var"] if "var" in statistics else statistics["std"] ** 2
+        leaf = module.name.rpartition(".")[2]
+        if not (_statistic(module, state_size) or _ABOUT_ACTIONS.search(leaf) or leaf.endswith("count")):
+            raise InputError(f"{module.name} of shape {module.shape} is not part of a plain MLP")
+    chain.others, chain.statistics = others, _statistics(others, state_size)
+
+
+def _statistic(module: Module, state_size: int) -> str | None:
+    """Which of the observations' statistics a lone tensor is, if any."""
+    leaf = module.name.rpartition(".")[2].lower()
+    found = re.search(r"mean|var|std", leaf)
+    fits = "" in module.parts and module.parts[""].numel() == state_size
+    return found[0] if found and fits and not re.search(r"log|act|rew|ret", leaf) else None
+
+
+def _statistics(modules: list[Module], state_size: int) -> tuple[Tensor, Tensor] | None:
+    found = {kind: module.parts[""].flatten() for module in modules if (kind := _statistic(module, state_size))}
+    if found and ("mean" not in found or len(found) < 2):
+        raise InputError("it has only part of the observations' mean and deviation")
+    return (found["mean"], found["var"] if "var" in found else found["std"] ** 2) if found else None
