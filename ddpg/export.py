@@ -123,7 +123,7 @@ def _feed(deployed: Deployed, observations: list[Any], agents: list[int]) -> dic
     for name, (path, space) in zip(deployed.input_names, deployed.leaves, strict=False):
         dtype = np.int64 if not isinstance(space, spaces.Box) else np.uint8 if space.dtype == np.uint8 else np.float32
         feed[name] = np.array([reduce(getitem, path, observation) for observation in observations], dtype)
-    extra = {
+    extra: dict[str, np.ndarray] = {
         "agent": np.array(agents, np.int64),
         "state": np.zeros((len(agents), sum(deployed.state_parts)), np.float32),
     }
