@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from ddpg.config.schema import SAMPLER, Config, is_import_path, settings, sources_of
-from ddpg.errors import suggestion
 
 Conflicts = Iterator[tuple[tuple[str, ...], str]]
 
@@ -14,13 +13,6 @@ _UNSUPPORTED = {
     ("model.memory", "model.actor"): "your own network gets no recurrent core",
     ("model.memory", "model.critic"): "your own network gets no recurrent core",
 }
-COLUMN_OPTIONS = (
-    *("observations", "actions", "rewards", "next_observations"),
-    *("terminated", "truncated", "done", "episode"),
-)
-_INPUT_CHOICES = {"decimal": (".", ","), "done_means": ("terminated", "truncated")}
-_INPUT_COUNTS = ("max_episode_steps", "max_expanded_bytes")
-_INPUT_OPTIONS = (*COLUMN_OPTIONS, *_INPUT_CHOICES, *_INPUT_COUNTS, "action_low", "action_high")
 
 
 def conflicts(config: Config) -> Conflicts:
@@ -94,18 +86,8 @@ def _data_conflicts(config: Config) -> Conflicts:
             ("training.offline_updates", "data.input"),
             "training.offline_updates come before live steps, so data.input should list recorded data and the sampler",
         )
-    if any(map(is_import_path, names)):  # a user's reader has options of its own, and may use the sampler
+    if any(map(is_import_path, names)):  # a user's reader may use the sampler
         return
-    for key, value in config.data.input_config.items():
-        problem = None
-        if key not in _INPUT_OPTIONS:
-            problem = f"is not an option of the built-in readers{suggestion(key, _INPUT_OPTIONS)}"
-        elif key in _INPUT_CHOICES and value not in _INPUT_CHOICES[key]:
-            problem = f"should be {' or '.join(map(repr, _INPUT_CHOICES[key]))}"
-        elif key in _INPUT_COUNTS and not (isinstance(value, int | float) and 1 <= value < 1e18):
-            problem = "should be a positive number"
-        if problem:
-            yield ("data.input_config", "data.input"), f"data.input_config.{key} {problem}"
     needs_episodes = {"training.episodes": training.episodes is not None, "data.output": config.data.output}
     needs_env = {
         "training.target_return": training.target_return is not None,

@@ -8,11 +8,18 @@ from typing import Any
 
 from ddpg.data.episodes import Episode
 from ddpg.data.interfaces import InputReader, IOContext
-from ddpg.errors import DamagedFileError, InputError, summarize
+from ddpg.errors import DamagedFileError, InputError, suggestion, summarize
 from ddpg.imports import import_module
 
 ALWAYS_ALLOWED_BYTES = 200_000_000
 MOST_EXPANSION = 100
+COLUMN_OPTIONS = (
+    *("observations", "actions", "rewards", "next_observations"),
+    *("terminated", "truncated", "done", "episode"),
+)
+_INPUT_CHOICES = {"decimal": (".", ","), "done_means": ("terminated", "truncated")}
+_INPUT_COUNTS = ("max_episode_steps", "max_expanded_bytes")
+_INPUT_OPTIONS = (*COLUMN_OPTIONS, *_INPUT_CHOICES, *_INPUT_COUNTS, "action_low", "action_high")
 
 
 class FileReader(InputReader):
@@ -48,6 +55,19 @@ class FileReader(InputReader):
     def check_zip(self, file: Path, archive: zipfile.ZipFile) -> None:
         """Python's zipfile never unpacks more than a member declares, so the declared sizes will do."""
         self.check_expansion(file, file.stat().st_size, sum(member.file_size for member in archive.infolist()))
+
+
+def check_options(options: dict[str, Any]) -> None:
+    problems = []
+    for key, value in options.items():
+        if key not in _INPUT_OPTIONS:
+            problems.append(f"{key} is not an option of the built-in readers{suggestion(key, _INPUT_OPTIONS)}")
+        elif key in _INPUT_CHOICES and value not in _INPUT_CHOICES[key]:
+            problems.append(f"{key} should be {' or '.join(map(repr, _INPUT_CHOICES[key]))}")
+        elif key in _INPUT_COUNTS and not (isinstance(value, int | float) and 1 <= value < 1e18):
+            problems.append(f"{key} should be a positive number")
+    if problems:
+        raise InputError("\n".join(f"data.input_config.{problem}" for problem in problems))
 
 
 def time_limit_of(ioctx: IOContext) -> int | None:

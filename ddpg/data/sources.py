@@ -12,7 +12,7 @@ from ddpg.data.arrays import ArrayReader
 from ddpg.data.dataset_writer import DatasetWriter
 from ddpg.data.datasets import MAIN_FILE, METADATA, DatasetReader
 from ddpg.data.episodes import Episode
-from ddpg.data.files import FileReader
+from ddpg.data.files import FileReader, check_options
 from ddpg.data.interfaces import InputReader, IOContext, OutputWriter
 from ddpg.errors import InputError, MissingFileError, summarize
 from ddpg.files import PathLike, as_path, natural_order
@@ -27,6 +27,7 @@ _READERS: dict[tuple[str, ...], type[FileReader]] = {
 
 def read(path: PathLike, **input_config: Any) -> Iterator[Episode]:
     """The episodes of a file, folder, glob or Minari id, with their actions and end flags as stored."""
+    check_options(input_config)
     return iter(open_reader(IOContext(config={"data": {"input": str(path), "input_config": input_config}})))
 
 

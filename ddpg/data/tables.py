@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 
 from ddpg.cells import could_be_thousands, decimal_mark, is_comment, to_number
-from ddpg.config.conflicts import COLUMN_OPTIONS
 from ddpg.config.yaml_files import encoding_of
 from ddpg.data.episodes import Episode
-from ddpg.data.files import FileReader
+from ddpg.data.files import COLUMN_OPTIONS, FileReader
 from ddpg.data.steps import Steps, checked, split_episodes
 from ddpg.errors import InputError, suggestion
 

@@ -6,7 +6,7 @@ import pkgutil
 import re
 import warnings
 from types import ModuleType
-from typing import Any, cast
+from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
@@ -86,23 +86,33 @@ def portable(spec: EnvSpec) -> EnvSpec:
     """A copy of `spec` that does not rely on the main script, which workers do not import."""
     spec = copy.deepcopy(spec)
     if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-        spec.entry_point = cast(Any, load_env_creator(spec.entry_point))
+        spec.entry_point = _creator(spec)
     return spec
 
 
 def is_team_spec(spec: EnvSpec) -> bool:
-    return isinstance(spec.entry_point, str) and spec.entry_point.endswith(TEAM_ENTRY_POINT)
+    """A PettingZoo module's, or that of a parallel environment which someone registered with Gymnasium."""
+    try:
+        creator: Any = _creator(spec)
+    except Exception:  # making it will say what is wrong
+        return str(spec.entry_point).endswith(TEAM_ENTRY_POINT)
+    names = [part.__name__ for part in getattr(creator, "__mro__", ())]
+    return "ParallelEnv" in names or "parallel_env" in str(spec.entry_point)
+
+
+def _creator(spec: EnvSpec) -> Any:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "builtin type [Ss]wig", DeprecationWarning)  # Box2D's import
+        return load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
 
 
 def make_env(spec: EnvSpec, max_episode_steps: int | None = None) -> Any:
     """One environment. A team's time limit is left to its `Host`."""
     try:
         if is_team_spec(spec):
-            return load_env_creator(str(spec.entry_point))(**copy.deepcopy(spec.kwargs))
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "builtin type [Ss]wig", DeprecationWarning)  # Box2D's import
-            # The sampler makes the checker's checks on every step, with errors that name the step.
-            return gymnasium.make(spec, max_episode_steps=max_episode_steps, disable_env_checker=True)
+            return _creator(spec)(**copy.deepcopy(spec.kwargs))
+        # The sampler makes the checker's checks on every step, with errors that name the step.
+        return gymnasium.make(spec, max_episode_steps=max_episode_steps, disable_env_checker=True)
     except Exception as error:
         raise InputError(f"environment {spec.id} {install_hint(error) or _failure(spec, error)}") from error
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from ddpg.config import Config
 from ddpg.config.schema import SAMPLER, is_import_path, sources_of
 from ddpg.data import InputReader, IOContext
+from ddpg.data.files import check_options
 from ddpg.data.intake import Recording
 from ddpg.data.live import NeedsLiveRun, Worker
 from ddpg.data.sources import open_reader
@@ -49,6 +50,8 @@ class Assembly:
         self.worker = Worker(envs, {str(key): own for key, own in checked_spaces(envs).items()} if envs else None)
         self.recordings: list[Recording] = []
         self.shares = [0.0]
+        if not any(is_import_path(source) for source, _ in sources_of(config)):  # a user's reader has its own
+            check_options(config.data.input_config)
         self._live_reader: InputReader | None = None
         for source, share in sources_of(config):
             self._take_in(source, share, envs is None or envs.layout.solo, folder)

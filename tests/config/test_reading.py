@@ -82,7 +82,6 @@ def test_ordinary_spellings_give_the_same_config(variant):
         ("model: {memory: gru}\nreplay: {hindsight: yes}", "c.yaml:2: replay.hindsight.*cannot be combined.*memory"),
         ("model: {memory: lstm}\nbackend: fused", "c.yaml:2: .*model.memory runs only on the torch learner"),
         ("env: {wrappers: [{nmae: 'a:B'}]}", "c.yaml:1: env.wrappers.*unknown key nmae"),
-        ("data: {input: x.csv, input_config: {action: u}}", "c.yaml:1: .*did you mean actions"),
         ("data: {input: x.csv}\ntraining: {episodes: 5}", "c.yaml:2: training.episodes needs live episodes"),
         ("backend: fused\ndevice: cuda", "c.yaml:1: .*only on a CPU"),
         pytest.param("# " + "x" * 1_000_000, "larger than 1 MB", id="large"),

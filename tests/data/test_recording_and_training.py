@@ -45,9 +45,14 @@ def test_an_io_context_has_its_documented_defaults():
     assert alone.default_sampler_input() is None
     assert alone.config.data.actions_in_input_normalized is True
     assert IOContext(worker=object()).config.data.actions_in_input_normalized is False
-    given = IOContext("logs", {"data": {"output_config": {"A-b": 1}}}, 3)
+    given = IOContext("logs", {"data": {"input_config": {"any": 2}, "output_config": {"A-b": 1}}}, 3)
     assert isinstance(given.config, Config)
-    assert given.output_config == {"A-b": 1}
+    assert (given.input_config, given.output_config) == ({"any": 2}, {"A-b": 1})
+
+
+def test_a_misspelt_option_of_a_built_in_reader_is_refused():
+    with pytest.raises(InputError, match="did you mean actions"):
+        started("data={input: x.csv, input_config: {action: u}}")
 
 
 @pytest.mark.parametrize("data_format", ["hdf5", "arrow"])

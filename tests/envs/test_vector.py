@@ -46,6 +46,11 @@ def test_its_spec_builds_the_same_again_and_is_left_unchanged(name, kwargs):
     assert data_equivalence(first.reset(seed=1), second.reset(seed=1), exact=True)
 
 
+def test_a_spec_may_name_a_parallel_environments_class():
+    envs = make_vec(gymnasium.envs.registration.EnvSpec("Game-v0", "tests.games:Game", kwargs={"agents": 3}), 2)
+    assert envs.reset(seed=0)[0]["agent_2"].shape == (2, 1)
+
+
 def test_kwargs_override_the_specs_own():
     assert make_vec(make_vec("Pendulum-v1", g=2.0).spec, g=3.0).get_attr("g") == (3.0,)
     assert make_vec(make_vec("Pendulum-v1", 3).spec, 1).num_envs == 1

@@ -114,4 +114,4 @@ def test_a_folder_with_only_the_four_kinds_of_file_is_read(run):
     assert ddpg.evaluate(episodes=1) == ddpg.evaluate(run.directory, episodes=1)
     assert plot().series[0].episodes == 2
     with pytest.raises(InputError, match="no resume state"):
-        ddpg.train(resume=True)
+        ddpg.train(resume=old)

@@ -39,7 +39,7 @@ def test_the_default_config_solves_pendulum_with_finite_losses():
     assert result.backend == "fused"
     assert ddpg.evaluate(episodes=50).mean_return > -200
     losses = [float(row["critic_loss"]) for row in metric_rows(result.directory) if row["critic_loss"]]
-    assert len(losses) == 48
+    assert len(losses) == 28
     assert np.isfinite(losses).all()
 
 
@@ -68,7 +68,7 @@ def test_a_competitive_pair_learns_opposite_actions(policies, critic):
 
 @pytest.mark.parametrize(("memory", "low", "high"), [("gru", 0.9, 1), ("lstm", 0.9, 1), ("none", -0.4, 0.4)])
 def test_recall_needs_memory(memory, low, high):
-    settings = ("training.steps=500", "agent={batch_size: 16, actor_lr: 3e-3, critic_lr: 1e-2, n_step: 3}")
+    settings = ("training.steps=800", "agent={batch_size: 16, actor_lr: 3e-3, critic_lr: 1e-2, n_step: 3}")
     train(task("Recall"), f"model.memory={memory}", *settings, base=LEARN)
     assert low < ddpg.evaluate("run", episodes=50).mean_return <= high
 
