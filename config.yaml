@@ -34,7 +34,7 @@ replay:
   size: 1e6
 
 training:                     # ends at the first limit reached: steps, episodes, minutes or target_return
-  steps: 6000
+  steps: 10_000
   warmup_steps: 500           # random actions before the first update
 
 evaluation:                   # without noise, on an environment of its own; chooses best_actor.pth

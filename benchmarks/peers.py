@@ -106,7 +106,7 @@ def measure(name: str, workload: str, threads: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", nargs="?", default="pendulum", choices=WORKLOADS)
-    parser.add_argument("--turns", type=int, default=2)
+    parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--one", help=argparse.SUPPRESS)
     parser.add_argument("--threads", type=int, default=2, help="try from one thread up to this many")
     arguments = parser.parse_args()

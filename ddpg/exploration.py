@@ -9,6 +9,7 @@ import torch
 
 from ddpg.config.schema import NoiseConfig
 from ddpg.learning.acting import Player
+from ddpg.learning.fused.edges import add_noise
 from ddpg.learning.policy import Policy
 from ddpg.noise import GaussianNoise, OUNoise, PinkNoise
 
@@ -24,6 +25,7 @@ class ActionNoise:
             self.process = OUNoise(shape, seed=seed, theta=settings.theta, sigma=1.0)
         else:
             self.process = (PinkNoise if settings.kind == "pink" else GaussianNoise)(shape, seed=seed)
+        add_noise(np.zeros(shape, np.float32), np.zeros(shape), 0.0)  # compiles it before the first step
 
     def random_action(self) -> np.ndarray:
         """Uniform over [-1, 1], and as correlated in time as the process is."""
@@ -31,8 +33,10 @@ class ActionNoise:
 
     def action(self, player: Player, observation: np.ndarray, sigma: float) -> np.ndarray:
         action = player.act(observation)
-        action += sigma * self.process.sample()
-        return np.minimum(np.maximum(action, -1, out=action), 1, out=action)
+        if action.shape != (noise := self.process.sample()).shape:
+            raise ValueError(f"there are actions of shape {action.shape} for noise of shape {noise.shape}")
+        add_noise(action, noise, sigma)
+        return action
 
     def reset(self, env: int) -> None:
         self.process.reset(env)

@@ -49,8 +49,9 @@ class TeamAgent:
         with announcing_compilation():
             self.server.compile()
             self.learner = choose_learner(self.policies, config)
+            exploration_seed = derive_seed(seed, Stream.EXPLORATION)
+            self.exploration = make_exploration(config.noise, self.policies, envs, exploration_seed)
         self.player = self.new_player(envs)
-        self.exploration = make_exploration(config.noise, self.policies, envs, derive_seed(seed, Stream.EXPLORATION))
         self.generator = np.random.default_rng(derive_seed(seed, Stream.TARGET_NOISE))
         self.steps = self.updates = 0
         self.offline_updates = 0  # those that no live step earned
@@ -81,6 +82,8 @@ class TeamAgent:
         self.steps += len(step.done)
 
     def observe(self, observation: np.ndarray, present: np.ndarray) -> None:
+        if not self.config.agent.normalize_observations:
+            return
         self.learner.observe(observation, present)
         if self.goals:  # relabelled goals need statistics too, and the real goal may never vary
             observation = observation.copy()

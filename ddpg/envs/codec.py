@@ -12,6 +12,9 @@ from ddpg.errors import summarize
 from ddpg.team import Status
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+_GOING, _TERMINATED, _TRUNCATED = map(
+    int, (Status.GOING, Status.TERMINATED, Status.TRUNCATED)
+)  # numpy is slow with enums
 
 
 class BadValueError(ValueError):
@@ -71,11 +74,11 @@ class Codec:
             reward = outcome.reward if solo else outcome.reward[key]
             rewards[self.numbers[key]] = self._reward(reward, key)
             if key in outcome.agents:
-                status[self.numbers[key]] = Status.GOING
+                status[self.numbers[key]] = _GOING
             elif outcome.terminated if solo else outcome.terminated.get(key) or not outcome.truncated.get(key):
-                status[self.numbers[key]] = Status.TERMINATED
+                status[self.numbers[key]] = _TERMINATED
             else:
-                status[self.numbers[key]] = Status.TRUNCATED
+                status[self.numbers[key]] = _TRUNCATED
         return rewards
 
     def _reward(self, reward: Any, key: Any) -> float:

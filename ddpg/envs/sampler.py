@@ -5,6 +5,7 @@ playing them again. A checksum of all that the environment returned shows whethe
 """
 
 import copy
+import math
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -117,7 +118,7 @@ class Sampler:
 
     def step(self, action: np.ndarray) -> Step:
         """Take the (env, joint action). Where `done` is set, `begin` must come before the next step."""
-        if np.count_nonzero(np.isnan(action)):
+        if math.isnan(sum(action.ravel().tolist())):
             raise RunError(f"{self.activity} {self.steps + 1}: the actor's action is NaN")
         step = self._blank_step(action)
         env = 0
@@ -164,7 +165,7 @@ class Sampler:
         return bool(self.rollouts[env].checksum == episode["checksum"])
 
     def _blank_step(self, action: np.ndarray) -> Step:
-        by_agent = (len(action), len(self.team.agents))
+        by_agent = (len(action), len(self.codec.numbers))
         reward, status = np.zeros(by_agent, np.float32), np.zeros(by_agent, np.uint8)
         next_observation = np.zeros(self.observation.shape, np.float32)
         return Step(self.observation, action, reward, status, next_observation, np.zeros(len(action), np.bool_))
@@ -176,7 +177,8 @@ class Sampler:
         rollout, observation = self.rollouts[env], step.next_observation[env]
         outcome: Outcome = self.envs.hosts[env].receive()
         self.codec.read_observation(outcome.observation, outcome.state, observation, step.observation[env])
-        step.reward[env] = rewards = self.codec.read_rewards(outcome, rollout.agents, step.status[env])
+        status = step.status[env]
+        rewards = self.codec.read_rewards(outcome, rollout.agents, status)
         step.done[env] = not outcome.agents
         if self.keeps_traces:
             sent = self.codec.env_action(step.action[env], rollout.agents)
@@ -184,11 +186,12 @@ class Sampler:
                 copy.deepcopy(Moment(outcome.observation, outcome.state, sent, rewards, step.status[env]))
             )
         for agent, reward in enumerate(rewards):
+            step.reward[env, agent] = reward
             rollout.returns[agent] += reward
         rollout.agents, rollout.info = outcome.agents, outcome.info
         rollout.steps += 1
         rollout.actions += step.action[env].tobytes()
-        seen = observation.tobytes() + step.reward[env].tobytes() + step.status[env].tobytes()
+        seen = observation.tobytes() + step.reward[env].tobytes() + status.tobytes()
         rollout.checksum = zlib.crc32(seen, rollout.checksum)
 
     def _failure(self, env: int, method: str, error: Exception) -> RunError:

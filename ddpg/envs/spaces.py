@@ -29,10 +29,17 @@ class ActionScale:
         self.low, self.high = space.low.ravel(), space.high.ravel()
         self.middle = (self.high.astype(np.float64) + self.low) / 2
         self.reach = (self.high.astype(np.float64) - self.low) / 2
+        self._dimensions = np.stack([self.middle, self.reach, self.low, self.high], axis=1).tolist()
+        self._dtype, self._shape = self.low.dtype, None if len(space.shape) == 1 else space.shape
 
     def to_env(self, action: np.ndarray) -> np.ndarray:
-        scaled = (self.middle + self.reach * action).astype(self.low.dtype)
-        return np.minimum(np.maximum(scaled, self.low), self.high).reshape(self.space.shape)
+        # On a handful of numbers, plain floats are several times quicker than numpy's calls.
+        sent = []
+        for value, (middle, reach, low, high) in zip(action.tolist(), self._dimensions, strict=True):
+            value = middle + reach * value
+            sent.append(low if value < low else high if value > high else value)
+        array = np.array(sent, self._dtype)
+        return array if self._shape is None else array.reshape(self._shape)
 
     def from_env(self, action: np.ndarray) -> np.ndarray:
         """(..., flat action) in the box's units."""

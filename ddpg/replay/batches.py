@@ -33,6 +33,7 @@ def empty_batch(team: Team, size: int) -> Batch[np.ndarray]:
 class Batcher:
     def __init__(self, replay: Replay, n_step: int, gamma: float) -> None:
         self.replay, self.n_step, self.gamma = replay, int(n_step), float(gamma)
+        self._widths = replay.team.observation_size, replay.team.action_size, len(replay.team.agents)
 
     def draw(self, size: int, shares: Sequence[float]) -> np.ndarray:
         """Rows from the lanes and then each recording, in these shares."""
@@ -43,9 +44,7 @@ class Batcher:
         return np.concatenate([self.replay.draw(n, source) for n, source in zip(counts, sources, strict=True) if n])
 
     def transitions(self, rows: np.ndarray) -> Batch[np.ndarray]:
-        batch, next_rows = self._returns(rows)
-        read = self.replay.observations
-        return Batch(read(rows), *batch[1:4], read(next_rows), *batch[5:])
+        return self._transitions(rows, with_observations=True)[0]
 
     def sequences(
         self, rows: np.ndarray, steps: int, burn_in: int, generator: np.random.Generator
@@ -65,7 +64,7 @@ class Batcher:
         sequence, offset = np.nonzero(np.arange(count.max()) < count[:, None])
         time = warm[sequence] + offset
         step_rows = replay.moved(first[sequence], time)
-        batch, next_rows = self._returns(step_rows)
+        batch, next_rows = self._transitions(step_rows, with_observations=False)
         next_time = time + replay.age[next_rows] - replay.age[step_rows]
 
         times = np.minimum(np.arange(next_time.max() + 1)[:, None], last_time)  # padding repeats the last row
@@ -77,10 +76,12 @@ class Batcher:
         window = Window(observation, previous_action, time, sequence)
         return batch._replace(observation=window, next_observation=window._replace(time=next_time))
 
-    def _returns(self, rows: np.ndarray) -> tuple[Batch[np.ndarray], np.ndarray]:
-        replay = self.replay
-        action, next_rows = np.empty((len(rows), replay.action.shape[1]), np.float32), np.empty_like(rows)
-        reward, discount, present, next_present = np.empty((4, len(rows), replay.status.shape[1]), np.float32)
-        outputs = (action, reward, discount, present, next_present, next_rows)
-        kernels.returns(replay.store, replay.rings, rows, self.n_step, self.gamma, *outputs)
-        return Batch(None, action, reward, discount, None, present, next_present), next_rows
+    def _transitions(self, rows: np.ndarray, with_observations: bool) -> tuple[Batch[np.ndarray], np.ndarray]:
+        replay, count = self.replay, len(rows)
+        seen = np.empty((2 * with_observations, count, self._widths[0]), np.float32)
+        action, next_rows = np.empty((count, self._widths[1]), np.float32), np.empty(count, np.int64)
+        by_agent = np.empty((4, count, self._widths[2]), np.float32)
+        inputs = (replay.store, replay.segments, replay.rings, rows, self.n_step, self.gamma)
+        kernels.transitions(*inputs, seen, action, by_agent, next_rows)
+        first, following = (seen[0], seen[1]) if with_observations else (None, None)
+        return Batch(first, action, by_agent[0], by_agent[1], following, by_agent[2], by_agent[3]), next_rows

@@ -33,7 +33,7 @@ def single_step(
 def as_row(name: str, values: ArrayLike, size: int) -> np.ndarray:
     """`size` finite numbers as a (1, size) float32 array."""
     try:
-        row = np.array(values, np.float32, order="C").reshape(1, -1)
+        row = np.asarray(values).astype(np.float32, order="C").reshape(1, -1)
     except (TypeError, ValueError):
         raise InputError(f"{name} should be an array of {size} number(s), not {values!r:.80}") from None
     if row.size != size:

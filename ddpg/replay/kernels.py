@@ -172,20 +172,20 @@ def read(store: Store, segments: ndarray, rings: Rings, rows: ndarray, observati
 
 
 @kernel
-def returns(
+def transitions(
     store: Store,
+    segments: ndarray,
     rings: Rings,
     rows: ndarray,
     n_step: int,
     gamma: float,
+    observations: ndarray,
     action: ndarray,
-    reward: ndarray,
-    discount: ndarray,
-    present: ndarray,
-    next_present: ndarray,
+    by_agent: ndarray,
     next_rows: ndarray,
 ) -> None:
-    """The n-step transitions that start at `rows`, but for their observations."""
+    """The n-step transitions that start at `rows`. `observations` gets the first and the next, unless it is empty."""
+    reward, discount, present, next_present = by_agent[0], by_agent[1], by_agent[2], by_agent[3]
     _, _, stored_action, stored_reward, status, _ = store
     agents = status.shape[1]
     for sample in range(len(rows)):
@@ -209,3 +209,6 @@ def returns(
             present[sample, agent] = status[first, agent] != ABSENT
             next_present[sample, agent] = goes_on
             discount[sample, agent] = weight if goes_on else 0.0
+    if len(observations):
+        read(store, segments, rings, rows, observations[0])
+        read(store, segments, rings, next_rows, observations[1])

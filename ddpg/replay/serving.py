@@ -25,6 +25,7 @@ class Server:
         scratch = Replay(Team.of_one(1, 1), size=2)
         scratch.add(single_step(scratch.team, 0, 0, 0, 0, False, False))
         Batcher(scratch, 1, 1).transitions(rows := scratch.draw(1))
+        scratch.observations(rows)
         if self.goals or self.config.model.memory != "none":
             scratch.extent(rows)
 

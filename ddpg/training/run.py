@@ -158,12 +158,15 @@ class Run:
 
     def fraction_done(self) -> float:
         limits = self.config.training
-        pairs = (
+        fraction = 0.0
+        for done, limit in (
             (self.agent.steps, limits.steps),
             (len(self.history.scores), limits.episodes),
             (self.clock.seconds / 60, limits.minutes),
-        )
-        return max(min(done / limit, 1.0) if limit else 1.0 for done, limit in pairs if limit is not None)
+        ):
+            if limit is not None:
+                fraction = 1.0 if done >= limit else max(fraction, done / limit)
+        return fraction
 
     def reached_target(self) -> bool:
         target, best = self.config.training.target_return, self.history.best_return

@@ -39,7 +39,7 @@ def test_the_default_config_solves_pendulum_with_finite_losses():
     assert result.backend == "fused"
     assert ddpg.evaluate(episodes=50).mean_return > -200
     losses = [float(row["critic_loss"]) for row in metric_rows(result.directory) if row["critic_loss"]]
-    assert len(losses) == 28
+    assert len(losses) == 48
     assert np.isfinite(losses).all()
 
 

@@ -84,6 +84,14 @@ def smooth(action: ndarray, noise: ndarray, sigma: float, clip: float, owners: n
             action[sample, column] = min(max(noisy, -1.0), 1.0) * present[sample, owners[column]]
 
 
+@kernel
+def add_noise(action: ndarray, noise: ndarray, sigma: float) -> None:
+    for env in range(len(action)):
+        for column in range(action.shape[1]):
+            noisy = action[env, column] + sigma * noise[env, column]
+            action[env, column] = -1 if noisy < -1 else 1 if noisy > 1 else noisy  # NaN stays, and is reported
+
+
 @helper
 def _headcount(present: ndarray, members: ndarray) -> float:
     count = 0.0
