@@ -38,8 +38,8 @@ training:                     # ends at the first limit reached: steps, episodes
   warmup_steps: 500           # random actions before the first update
 
 evaluation:                   # without noise, on an environment of its own; chooses best_actor.pth
-  every_steps: 1000
-  episodes: 10
+  every_steps: 2000
+  episodes: 20
 
 checkpoint:
   every_episodes: 1           # the actor, the critic and the scores so far

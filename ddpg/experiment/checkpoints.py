@@ -102,10 +102,8 @@ class Checkpoints:
             home.mkdir(parents=True, exist_ok=True)
 
     def _delete(self, episode: int) -> None:
-        (self.folder / layout.scores_name(episode)).unlink(missing_ok=True)
+        """The run's scores go last: `roll_back` takes a set without them to be gone."""
         for home in self.homes:
-            for name in (
-                layout.scores_name(episode),
-                *(layout.weights_name(kind, episode) for kind in KINDS),
-            ):
+            for name in (*(layout.weights_name(kind, episode) for kind in KINDS), layout.scores_name(episode)):
                 (home / name).unlink(missing_ok=True)
+        (self.folder / layout.scores_name(episode)).unlink(missing_ok=True)

@@ -210,6 +210,24 @@ def test_failing_each_write_in_turn_loses_nothing(monkeypatch, unbroken):
     assert failing > 15
 
 
+@pytest.mark.parametrize("deletions", [1, 2])
+def test_a_kill_in_the_middle_of_cleaning_up_leaves_no_stray_file(monkeypatch, deletions):
+    settings = (*SETTINGS, "checkpoint.keep=2")
+    train(*settings, "training.steps=110")
+    unlink, calls = Path.unlink, itertools.count()
+
+    def dying(path, **keywords):
+        if path.stem.endswith("_1") and next(calls) == deletions:
+            raise SystemExit
+        unlink(path, **keywords)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Path, "unlink", dying)
+        extend(200)
+    extend(200)
+    assert_same_run("run", train(*settings, "training.steps=200", out="whole").directory)
+
+
 def test_it_saves_as_it_goes_and_keeps_only_what_a_resume_needs(monkeypatch):
     monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", 0)
     train("training.steps=60", "replay.size=10")
