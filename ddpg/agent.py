@@ -10,13 +10,12 @@ from torch import nn
 
 from ddpg.config import ConfigSource, load_config
 from ddpg.config.schema import SAMPLER
-from ddpg.envs.sampler import Sampler
 from ddpg.envs.spaces import ActionScale, AgentSpaces
 from ddpg.envs.vector import open_envs
 from ddpg.errors import InputError
 from ddpg.experiment.saved import SavedTeam
 from ddpg.experiment.weights import describe, one_copy
-from ddpg.probing import settle
+from ddpg.probing import probe_sampler, settle
 from ddpg.replay.buffer import as_row, single_step
 from ddpg.team import SOLO, Role, Team
 from ddpg.team_agent import TeamAgent
@@ -132,7 +131,7 @@ class Agent:
         settings, activation = self._config.env, self._config.model.activation
         if "id" in settings.model_fields_set and settings.id:
             with open_envs(one_copy(settings)) as envs:
-                sampler = Sampler(envs, lambda _, n: n, False, activity="probe step")
+                sampler = probe_sampler(envs)
                 if sampler.team == self._agent.team:
                     settle(saved, sampler.codec.spaces[SOLO], sampler, activation)
                     return

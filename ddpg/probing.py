@@ -9,6 +9,7 @@ import torch
 
 from ddpg.envs.sampler import Sampler
 from ddpg.envs.spaces import ActionScale, AgentSpaces, flat_size
+from ddpg.envs.vector import VectorEnv
 from ddpg.errors import DamagedFileError, InputError
 from ddpg.experiment.foreign.conversion import Foreign, Reading, convert, norm_places
 from ddpg.experiment.foreign.structure import Chain
@@ -26,6 +27,11 @@ FIRST_EPISODE = 1_000_000  # far from those that are evaluated afterwards
 RETURN_MARGIN = 0.25  # of the larger of the two mean returns
 ERROR_RATIO = 0.8  # a critic's reading must cut the Bellman error to this
 NOISE = 0.3  # only actions that vary can show their scale
+
+
+def probe_sampler(envs: VectorEnv, frames: int = 1, with_state: bool = False) -> Sampler:
+    """On fixed episodes, so that no seed changes how the weights are read."""
+    return Sampler(envs, lambda _, episode: episode, with_state, frames, "probe step")
 
 
 def settle(saved: SavedTeam, spaces: AgentSpaces, sampler: Sampler | None, default_activation: str = "relu") -> None:

@@ -20,7 +20,7 @@ from ddpg.experiment.saved import SavedTeam, open_saved
 from ddpg.experiment.weights import one_copy
 from ddpg.files import PathLike
 from ddpg.playing import Actors, TrainedPolicy, play
-from ddpg.probing import settle
+from ddpg.probing import probe_sampler, settle
 from ddpg.team import Step
 
 log = logging.getLogger("ddpg")
@@ -52,8 +52,8 @@ class Stage(ExitStack):
             ours = saved.description if saved.actors else None
             with_state, frames = (ours.sees_state, ours.network.frames) if ours else (False, self.settings.frame_stack)
             self.sampler = Sampler(self.envs, lambda _, n: int(seed) + n, with_state, frames, "evaluation step")
-            if saved.foreign:  # on episodes of its own, so that --seed does not change how the weights are read
-                probe = Sampler(self.envs, lambda _, n: n, with_state, frames, "probe step")
+            if saved.foreign:
+                probe = probe_sampler(self.envs, frames, with_state)
                 settle(saved, next(iter(probe.codec.spaces.values())), probe)
             self.roles = saved.roles(self.sampler.team)
             saved.check_fit(self.roles)

@@ -22,6 +22,7 @@ from ddpg.errors import InputError
 from ddpg.experiment.metrics import TensorBoard
 from ddpg.experiment.weights import describe, one_copy
 from ddpg.learning.choice import choose_device, choose_threads
+from ddpg.probing import probe_sampler
 from ddpg.seeds import Stream, derive_seed
 from ddpg.team import Role, mapping_of
 from ddpg.team_agent import TeamAgent
@@ -83,7 +84,7 @@ class Assembly:
         """An environment of its own, on which to try someone else's weights."""
         if self.sampler is None:
             return None
-        return Sampler(self._open_envs(copies=False), lambda _, n: n, False, self.config.env.frame_stack, "probe step")
+        return probe_sampler(self._open_envs(copies=False), self.config.env.frame_stack)
 
     def build_agent(self, roles: list[Role], config: Config) -> tuple[TeamAgent, Feed]:
         """`config` may have taken the architecture of weights to start from."""

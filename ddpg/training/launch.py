@@ -185,15 +185,20 @@ def _fit_weights(saved: SavedTeam, parts: Assembly) -> tuple[list[Role], Config]
     has_critics = all(role.name in saved.critics for role in roles)
     log.info("Starting from %s%s.", saved.path, "" if has_critics else ", with a fresh critic")
     config = saved.adopt_architecture(config, roles)
-    for policies in (config.multi_agent.policies, "shared", len(roles)):
-        if policies in ("shared", "separate", *range(len(team.agents) + 1)) and deal_policies(
-            team, policies
-        ) == mapping_of(roles):
-            if policies != config.multi_agent.policies:
+    _adopt_policies(config, roles)
+    return roles, config
+
+
+def _adopt_policies(config: Config, roles: list[Role]) -> None:
+    """Have `multi_agent.policies` say how these roles were dealt, where any value of it can."""
+    team, stated = roles[0].team, config.multi_agent.policies
+    for policies in (stated, "shared", len(roles)):
+        is_possible = isinstance(policies, str) or policies <= len(team.agents)
+        if is_possible and deal_policies(team, policies) == mapping_of(roles):
+            if policies != stated:
                 log.warning("Taking multi_agent.policies = %s from the weights.", policies)
                 config.multi_agent.policies = policies
-            break
-    return roles, config
+            return
 
 
 def _setup(agent: TeamAgent, parts: Assembly) -> dict[str, Any]:
