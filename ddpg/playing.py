@@ -71,6 +71,11 @@ class TrainedPolicy:
         self._before = None
 
 
+def jitter(sigma: float, generator: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+    """For `play`: adds Gaussian noise to an action."""
+    return lambda action: (action + sigma * generator.standard_normal(action.shape, np.float32)).clip(-1, 1)
+
+
 def play(
     sampler: Sampler, player: Player, episode: int, alter: Callable[[np.ndarray], np.ndarray] | None = None
 ) -> Iterator[Step]:

@@ -16,7 +16,7 @@ from ddpg.experiment.foreign.structure import Chain
 from ddpg.experiment.saved import SavedTeam
 from ddpg.experiment.weights import AgentNote, Description, Weights
 from ddpg.networks import ACTIVATIONS
-from ddpg.playing import Actors, play
+from ddpg.playing import Actors, jitter, play
 from ddpg.team import SOLO, Role, Status, Team, join_steps
 
 log = logging.getLogger("ddpg")
@@ -119,11 +119,8 @@ def _probe_critic(
     saved: SavedTeam, readings: list[Reading], weights_of: Callable[[Reading], Weights], sampler: Sampler
 ) -> tuple[Reading, str]:
     actors, generator = _actors(saved, saved.actors[POLICY], sampler.team), np.random.default_rng(0)
-
-    def jitter(action: np.ndarray) -> np.ndarray:
-        return (action + NOISE * generator.standard_normal(action.shape, np.float32)).clip(-1, 1)
-
-    plays = (islice(play(sampler, actors.new_player(), FIRST_EPISODE + n, jitter), MOST_STEPS) for n in range(EPISODES))
+    noisy = jitter(NOISE, generator)
+    plays = (islice(play(sampler, actors.new_player(), FIRST_EPISODE + n, noisy), MOST_STEPS) for n in range(EPISODES))
     steps = join_steps([step for one in plays for step in one])
     next_action = actors.act(steps.next_observation)
     errors = np.zeros(len(readings))

@@ -14,7 +14,7 @@ from ddpg.data.live import Worker, episode_of
 from ddpg.errors import InputError
 from ddpg.experiment.saved import SavedTeam
 from ddpg.files import PathLike, as_path
-from ddpg.playing import play
+from ddpg.playing import jitter, play
 from ddpg.seeds import Stream, derive_seed
 from ddpg.stage import Stage, require_count
 
@@ -39,15 +39,11 @@ def record(
     with Stage(saved, env, config, seed) as stage:
         sampler, generator = stage.sampler, np.random.default_rng(derive_seed(seed, Stream.EXPLORATION))
         sampler.keeps_traces, ioctx.worker = True, Worker(stage.envs, sampler.codec.spaces)
-
-        def jitter(action: np.ndarray) -> np.ndarray:
-            return (action + noise * generator.standard_normal(action.shape, np.float32)).clip(-1, 1)
-
         scores = []
         try:
             with closing(DatasetWriter(ioctx)) as writer:
                 for episode in range(episodes):
-                    for _ in play(sampler, stage.actors.new_player(), episode, jitter):
+                    for _ in play(sampler, stage.actors.new_player(), episode, jitter(noise, generator)):
                         pass
                     writer.write(episode_of(sampler.rollouts[0], sampler.codec))
                     scores.append(sampler.rollouts[0].score)

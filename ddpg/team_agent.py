@@ -11,7 +11,7 @@ from ddpg.config import Config
 from ddpg.errors import DivergenceError
 from ddpg.exploration import make_exploration, scheduled_sigma
 from ddpg.learning.acting import Player, make_player
-from ddpg.learning.choice import choose_device, choose_learner
+from ddpg.learning.choice import choose_device, choose_learner, choose_threads
 from ddpg.learning.policy import Losses, build_policies
 from ddpg.replay import Replay
 from ddpg.replay.hindsight import Goals
@@ -35,20 +35,23 @@ class TeamAgent:
         recordings: Sequence[list[Rows]] = (),
         shares: Sequence[float] = (1.0,),
         is_live: bool = True,
+        threads: int | None = None,
     ) -> None:
         self.config, self.team, self.goals = config, roles[0].team, goals
         self.device, self.shares, self.is_live = choose_device(config, self.team), shares, is_live
         seed, envs = config.seed, config.env.num_envs
         recorded_rows = sum(len(rows.status) for episodes in recordings for rows in episodes)
         lanes, replay_seed = envs if is_live else 0, derive_seed(seed, Stream.REPLAY)
-        self.replay = Replay(self.team, config.replay.size, lanes, replay_seed, recorded_rows)
+        self.replay = Replay(
+            self.team, config.replay.size, lanes, replay_seed, recorded_rows, config.replay.prioritized
+        )
         for episodes in recordings:
             self.replay.add_recording(episodes)
-        self.server = Server(self.replay, config, goals, derive_seed(seed, Stream.BATCHES))
+        self.server = Server(self.replay, config, goals, derive_seed(seed, Stream.BATCHES), self.device)
         self.policies = build_policies(roles, config, self.device, derive_seed(seed, Stream.NETWORKS))
         with announcing_compilation():
             self.server.compile()
-            self.learner = choose_learner(self.policies, config)
+            self.learner = choose_learner(self.policies, config, threads or choose_threads(config, self.team).fused)
             exploration_seed = derive_seed(seed, Stream.EXPLORATION)
             self.exploration = make_exploration(config.noise, self.policies, envs, exploration_seed)
         self.player = self.new_player(envs)
@@ -56,6 +59,8 @@ class TeamAgent:
         self.steps = self.updates = 0
         self.offline_updates = 0  # those that no live step earned
         self.pretrained = False  # a pretrained actor also acts during the warm-up
+        self._is_updating = False
+        self._losses: list[Losses[float]] = []
 
     @property
     def sigma(self) -> float:
@@ -74,6 +79,7 @@ class TeamAgent:
         return self.exploration.random_action()
 
     def remember(self, step: Step) -> None:
+        self._finish_updates()
         self.player.took(step.action)
         self.replay.add(step)
         self.observe(step.observation, step.status)
@@ -106,25 +112,16 @@ class TeamAgent:
         self.exploration.reset(env)
         self.player.reset(env)
 
-    def learn(self) -> list[Losses]:
-        """Make the updates that the steps so far have earned."""
-        training, settings = self.config.training, self.config.agent
-        earned = int((self.steps - training.warmup_steps) * training.updates_per_step + 1e-9) if self.is_live else 0
-        due = self.offline_updates + max(earned, 0)
-        shares = self.shares
-        if not len(self.replay):  # before the first live step, even a recording with no share is all there is
-            shares = [0, *(shares[1:] if any(shares[1:]) else [1] * len(shares[1:]))]
-        losses: list[Losses] = []
-        while self.updates < due:
-            self.updates += 1
-            batch = self.server.sample(shares)
-            shape = batch.action.shape
-            noise = (
-                self.generator.standard_normal(shape, np.float32)
-                if settings.target_noise
-                else np.zeros(shape, np.float32)
-            )
-            losses += self.learner.update(batch, noise, self.updates % (settings.actor_delay or 1) == 0)
+    def start_learning(self, coming_steps: int) -> None:
+        """Start on the updates that the coming steps earn, so that they can run beside the environment."""
+        if len(self.replay):
+            self._update(self.steps + coming_steps)
+
+    def learn(self) -> list[Losses[float]]:
+        """Complete the updates that the steps so far have earned."""
+        self._update(self.steps)
+        self._finish_updates()
+        losses, self._losses = self._losses, []
         for report in losses:
             if not math.isfinite(report.critic_loss + (report.actor_loss or 0.0)):
                 field = "actor_loss" if math.isfinite(report.critic_loss) else "critic_loss"
@@ -133,6 +130,29 @@ class TeamAgent:
                     "Lower the learning rates, set agent.max_grad_norm, or scale the rewards down."
                 )
         return losses
+
+    def _update(self, steps: int) -> None:
+        training, settings = self.config.training, self.config.agent
+        earned = int((steps - training.warmup_steps) * training.updates_per_step + 1e-9) if self.is_live else 0
+        while self.updates < self.offline_updates + max(earned, 0):
+            shares = self.shares
+            if not len(self.replay):  # before the first live step, even a recording with no share is all there is
+                shares = [0, *(shares[1:] if any(shares[1:]) else [1] * len(shares[1:]))]
+            if self.config.replay.prioritized:  # a draw depends on the errors of the update before
+                self._finish_updates()
+            self.updates += 1
+            batch = self.server.sample(shares)
+            shape, smoothed = batch.action.shape, settings.target_noise
+            noise = self.generator.standard_normal(shape, np.float32) if smoothed else np.zeros(shape, np.float32)
+            self._is_updating = True
+            self.learner.update(batch, noise, self.updates % (settings.actor_delay or 1) == 0)
+
+    def _finish_updates(self) -> None:
+        if self._is_updating:
+            self._losses += self.learner.take_losses()
+            if self.config.replay.prioritized:
+                self.server.prioritize(self.learner.errors())
+            self._is_updating = False
 
     def check_weights(self) -> None:
         """Call it before saving, so that broken weights never replace good ones."""

@@ -9,6 +9,7 @@ Conflicts = Iterator[tuple[tuple[str, ...], str]]
 _UNSUPPORTED = {
     ("replay.hindsight", "model.memory"): "a new goal would have to hold for a whole window",
     ("replay.hindsight", "env.frame_stack"): "each stacked frame would carry a goal of its own",
+    ("model.memory", "cuda_graph"): "a graph needs batches of one shape, and windows differ in length",
     ("model.memory", "noise.kind"): "the shifted actor would need a memory of its own",
     ("model.memory", "model.actor"): "your own network gets no recurrent core",
     ("model.memory", "model.critic"): "your own network gets no recurrent core",
@@ -51,6 +52,7 @@ def conflicts(config: Config) -> Conflicts:
         "replay.hindsight": bool(config.replay.hindsight),
         "env.frame_stack": config.env.frame_stack > 1,
         "noise.kind": noise.kind == "parameter",
+        "cuda_graph": config.cuda_graph,
         "model.actor": bool(model.actor),
         "model.critic": bool(model.critic),
     }
@@ -58,6 +60,8 @@ def conflicts(config: Config) -> Conflicts:
         if all(features[key] for key in pair):
             first, second = (f"{key}: {settings(config)[key]}" for key in pair)
             yield pair, f"{first} cannot be combined with {second}, as {reason}"
+    if config.cuda_graph and (config.device == "cpu" or config.backend == "fused"):
+        yield ("cuda_graph", "device", "backend"), "cuda_graph needs a GPU, but device or backend asks for the CPU"
     yield from _data_conflicts(config)
     if config.backend == "fused" and (obstacle := fused_obstacle(config)):
         yield ("backend",), f"backend is fused, but {obstacle}; use backend: auto"

@@ -150,6 +150,7 @@ class NoiseConfig(Section):
 
 class ReplayConfig(Section):
     size: PositiveCount = 1_000_000
+    prioritized: bool = False
     hindsight: Word[Literal[False, True, "future", "final"]] = False
     sequence_steps: PositiveCount = 32
     burn_in_steps: Count = 8
@@ -203,6 +204,7 @@ class Config(Section):
     device: Word[Annotated[str, AfterValidator(_device)]] = "auto"
     backend: Word[Literal["auto", "fused", "torch"]] = "auto"
     threads: Word[Literal["auto"] | Annotated[PositiveCount, Field(le=1024)]] = "auto"
+    cuda_graph: bool = False
     tensorboard: bool = False
     env: EnvConfig = EnvConfig()
     agent: AgentConfig = AgentConfig()

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from ddpg.config.conflicts import fused_obstacle
 from ddpg.errors import InputError
 from ddpg.learning.fused.learner import FusedLearner
 from ddpg.learning.fused.network import LayoutError
+from ddpg.learning.graphs import GraphLearner
 from ddpg.learning.policy import Learner, Policy, build_policies
 from ddpg.learning.torch_learner import TorchLearner
 from ddpg.replay import Batch
@@ -20,7 +22,7 @@ from ddpg.team import Role, Team
 
 log = logging.getLogger("ddpg")
 
-LARGE_WIDTH = 256  # below this, an update is mostly overhead, which threads and GPUs only add to
+LARGE_WIDTH = 256  # below this, an update is mostly overhead, which torch's threads and GPUs only add to
 _TOLERANCE = 1e-4
 _TRIAL_BATCH = 37  # reaches two shapes of tile and leaves padding
 
@@ -55,26 +57,36 @@ def choose_device(config: Config, team: Team) -> torch.device:
     return device
 
 
-def choose_threads(config: Config, team: Team) -> int:
+class Threads(NamedTuple):
+    torch: int
+    fused: int  # at most: it works alone whenever that is faster
+
+
+def choose_threads(config: Config, team: Team) -> Threads:
+    """Call it before torch's setting is changed: that follows the cores and OMP_NUM_THREADS."""
     if config.threads != "auto":
-        return config.threads
-    return torch.get_num_threads() if _is_large(config, team) else 1
+        return Threads(config.threads, min(config.threads, os.cpu_count() or 1))
+    cores = torch.get_num_threads()
+    return Threads(cores, min(cores, 4)) if _is_large(config, team) else Threads(1, min(cores, 2))
 
 
-def choose_learner(policies: Sequence[Policy], config: Config) -> Learner:
+def choose_learner(policies: Sequence[Policy], config: Config, threads: int) -> Learner:
     """The fastest learner that computes what the torch one does."""
+    on_cpu = policies[0].actor.weights.device.type == "cpu"
+    if config.cuda_graph and on_cpu:
+        log.warning("cuda_graph has no effect, as device: auto chose the CPU; device: cuda asks for a GPU.")
     if config.backend != "torch":
-        on_cpu = policies[0].actor.weights.device.type == "cpu"
         roles = [policy.role for policy in policies]
         obstacle = fused_obstacle(config) if on_cpu else "the fused learner runs only on a CPU"
         obstacle = obstacle or ("only the torch learner has convolutions for images" if roles[0].team.images else None)
         obstacle = obstacle or disagreement(roles, config)
         if not obstacle:
-            return FusedLearner(policies, config.agent, config.env.num_envs)
+            return FusedLearner(policies, config, threads)
         if config.backend == "fused":
             raise InputError(f"backend is fused, but {obstacle}; use backend: auto")
         log.warning("Using the torch learner: %s.", obstacle)
-    return TorchLearner(policies, config.agent)
+    learner = TorchLearner(policies, config)
+    return GraphLearner(learner) if config.cuda_graph and not on_cpu else learner
 
 
 def disagreement(roles: Sequence[Role], config: Config) -> str | None:
@@ -112,14 +124,15 @@ def _trial(roles: Sequence[Role], config: Config, seed: int, fused: bool) -> dic
     for part in parts.values():
         for weights in (part.weights, part.target_weights):
             weights += torch.from_numpy(generator.normal(0, 0.05, len(weights)))
-        part.moments[1], part.steps = 1e-2, 100  # a first step would magnify rounding in tiny gradients
-    learner: Learner = (
-        FusedLearner(policies, config.agent, _TRIAL_BATCH) if fused else TorchLearner(policies, config.agent)
-    )
+        part.moments[1], part.steps[0] = 1e-2, 100  # a first step would magnify rounding in tiny gradients
+    learner: Learner = (FusedLearner if fused else TorchLearner)(policies, config)
     batch = random_batch(roles[0].team, _TRIAL_BATCH, generator)
     learner.observe(batch.observation, batch.present.astype(np.uint8))
     results = {"action": learner.act(batch.observation)}
     learner.update(batch, generator.standard_normal(batch.action.shape, np.float32), True)
+    learner.take_losses()
+    if config.replay.prioritized:
+        results["error of each sample"] = learner.errors()
     for name, part in parts.items():
         results[f"gradient of the {name}"] = part.gradient.numpy()
         results[f"Adam step of the {name}"] = part.weights.numpy()

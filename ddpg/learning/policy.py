@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ddpg.blueprints import KINDS, Blueprint
 from ddpg.config import Config
@@ -17,6 +18,7 @@ from ddpg.team import Role
 
 SATURATION = 0.99  # an action beyond this counts as stuck at its bound
 SMALLEST_VALUE = 1e-6  # keeps TD3+BC from dividing by zero
+Number = TypeVar("Number")
 
 
 class Policy:
@@ -37,20 +39,36 @@ class Policy:
         return {"actor": self.actor, "critic": self.critic}
 
 
-class Losses(NamedTuple):
+class Losses(NamedTuple, Generic[Number]):
     """What one update of one policy measured. The last two are None if the actor was not updated."""
 
-    critic_loss: float
-    mean_q: float
-    actor_loss: float | None
-    saturated_share: float | None
+    critic_loss: Number
+    mean_q: Number
+    actor_loss: Number | None = None
+    saturated_share: Number | None = None
+
+
+def as_floats(reports: list[Losses[Tensor]]) -> list[Losses[float]]:
+    """Read all at once, since each read waits for the device."""
+    tensors = [value for report in reports for value in report if value is not None]
+    values = iter(torch.stack(tensors).tolist() if tensors else [])
+    return [Losses._make(None if value is None else next(values) for value in report) for report in reports]
 
 
 class Learner(Protocol):
     name: str
 
-    def update(self, batch: Batch[np.ndarray], noise: np.ndarray, /, with_actor: bool) -> list[Losses]:
-        """Learn from a batch. `noise` is standard normal, in the shape of its actions."""
+    def update(self, batch: Batch[Any], noise: np.ndarray, /, with_actor: bool) -> None:
+        """Learn from a batch. `noise` is standard normal, in the shape of its actions.
+
+        The work may go on in the background, on other threads or a GPU. Take the losses before using the networks.
+        """
+
+    def take_losses(self) -> list[Losses[float]]:
+        """Wait for the updates so far. Returns what they measured since the last call, policy by policy."""
+
+    def errors(self) -> np.ndarray:
+        """With prioritised replay: each sample's largest Bellman error in the last update."""
 
     def act(self, observation: np.ndarray) -> np.ndarray:
         """(env, joint observation) to (env, joint action), without noise."""

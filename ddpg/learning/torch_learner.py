@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ddpg.config.schema import AgentConfig
-from ddpg.learning.policy import SATURATION, SMALLEST_VALUE, Losses, Policy
+from ddpg.config import Config
+from ddpg.learning.policy import SATURATION, SMALLEST_VALUE, Losses, Policy, as_floats
 from ddpg.learning.view import joint_action
 from ddpg.replay import Batch
 from ddpg.team import Window
@@ -20,28 +20,28 @@ from ddpg.team import Window
 class TorchLearner:
     name = "torch"
 
-    def __init__(self, policies: Sequence[Policy], settings: AgentConfig) -> None:
-        self.policies, self.settings = policies, settings
+    def __init__(self, policies: Sequence[Policy], config: Config) -> None:
+        self.policies, self.settings, self.prioritized = policies, config.agent, config.replay.prioritized
         self.device = policies[0].actor.weights.device
         self.owners = self.tensor(policies[0].role.team.action_owners)
+        self.losses: list[Losses[Tensor]] = []
+        self.sample_errors: dict[Policy, Tensor] = {}
 
     @torch.enable_grad()
-    def update(self, arrays: Batch[np.ndarray], noise: np.ndarray, with_actor: bool) -> list[Losses]:
+    def update(self, arrays: Batch[Any], noise: Any, with_actor: bool) -> None:
         batch = Batch(*map(self.tensor, arrays))
         next_action = self.next_action(batch, self.tensor(noise))
-        losses = []
         for policy in self.policies:
             critic_loss, mean_q = self.critic_loss(policy, batch, next_action)
             policy.critic.descend(critic_loss)
-            actor_report: tuple[float | None, float | None] = (None, None)
+            measured = [critic_loss, mean_q]
             if with_actor:
                 actor_loss, saturated = self.actor_loss(policy, batch)
                 policy.actor.descend(actor_loss)
                 policy.actor.move_target(self.settings.tau)
                 policy.critic.move_target(self.settings.tau)
-                actor_report = (actor_loss.item(), saturated.item())
-            losses.append(Losses(critic_loss.item(), mean_q.item(), *actor_report))
-        return losses
+                measured += [actor_loss, saturated]
+            self.losses.append(Losses(*map(Tensor.detach, measured)))  # as tensors: reading one would stall a GPU
 
     @torch.no_grad()
     def next_action(self, batch: Batch[Tensor], noise: Tensor) -> Tensor:
@@ -59,7 +59,11 @@ class TorchLearner:
             target = view.own(batch.reward) + view.own(batch.discount) * next_value
         value = view.value(critic.local, batch.observation, batch.action)  # (batch, member, critic)
         error = value - target[..., None]
-        return view.mean(error.square(), batch.present), view.mean(value, batch.present)
+        loss = error.square()
+        if self.prioritized:  # LAP: an error above 1 is drawn more often, so its loss grows only linearly
+            loss = torch.where(error.abs() > 1, 2 * error.abs() - 1, loss)
+            self.sample_errors[policy] = view.largest(error.detach().abs(), batch.present)
+        return view.mean(loss, batch.present), view.mean(value, batch.present)
 
     def actor_loss(self, policy: Policy, batch: Batch[Tensor]) -> tuple[Tensor, Tensor]:
         """Minus the first critic's value of the actor's choice, and the saturated share of its actions."""
@@ -74,6 +78,13 @@ class TorchLearner:
         loss += self.settings.preactivation_penalty * view.mean(preactivation.square(), batch.present)
         saturated = view.mean((choice.abs() > SATURATION).float(), batch.present)
         return loss, saturated
+
+    def take_losses(self) -> list[Losses[float]]:
+        losses, self.losses = self.losses, []
+        return as_floats(losses)
+
+    def errors(self) -> np.ndarray:
+        return torch.stack(list(self.sample_errors.values())).amax(dim=0).cpu().numpy()
 
     @torch.no_grad()
     def act(self, observation: np.ndarray) -> np.ndarray:
@@ -93,4 +104,4 @@ class TorchLearner:
     def tensor(self, array: Any) -> Any:
         if isinstance(array, Window):
             return Window(*map(self.tensor, array))
-        return torch.as_tensor(array, device=self.device)
+        return torch.as_tensor(array).to(self.device, non_blocking=True)

@@ -38,7 +38,7 @@ class Trainable:
         self.statistics = self._flatten(normalizer, [name for name, _ in normalizer.named_buffers()])
         self.gradient = torch.zeros_like(self.weights)
         self.moments = torch.zeros(2, len(self.weights), device=device)
-        self.steps = 0
+        self.steps = torch.zeros(1, dtype=torch.int64, device=device)  # a tensor, so that recorded updates count too
 
     def descend(self, loss: Tensor) -> None:
         """One step of Adam down the gradient of `loss`."""
@@ -54,7 +54,7 @@ class Trainable:
             [self.moments[0]],
             [self.moments[1]],
             [],
-            [self.weights.new_full((), self.steps)],
+            [self.steps[0].float()],
             fused=True,
             amsgrad=False,
             beta1=BETAS[0],
@@ -77,7 +77,7 @@ class Trainable:
         self.local.load_state_dict(weights)
         self.target.load_state_dict(weights)
         self.moments.zero_()
-        self.steps = 0
+        self.steps.zero_()
 
     def reattach(self) -> None:
         """Take back tensors that were replaced, as `load_state_dict(assign=True)` does, not written to."""
@@ -96,14 +96,14 @@ class Trainable:
             "local": arrays(self.local),
             "target": arrays(self.target),
             "moments": moments,
-            "steps": self.steps,
+            "steps": int(self.steps),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for module, arrays in ((self.local, state["local"]), (self.target, state["target"])):
             module.load_state_dict({name: torch.tensor(array) for name, array in arrays.items()})
         self.moments.copy_(torch.tensor(state["moments"]))
-        self.steps = state["steps"]
+        self.steps.fill_(state["steps"])
 
     def _flatten(self, root: nn.Module, names: list[str]) -> Tensor:
         """Move these tensors into one new buffer, in order."""

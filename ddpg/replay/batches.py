@@ -44,7 +44,7 @@ class Batcher:
         return np.concatenate([self.replay.draw(n, source) for n, source in zip(counts, sources, strict=True) if n])
 
     def transitions(self, rows: np.ndarray) -> Batch[np.ndarray]:
-        return self._transitions(rows, with_observations=True)[0]
+        return self.gather(rows, with_observations=True)[0]
 
     def sequences(
         self, rows: np.ndarray, steps: int, burn_in: int, generator: np.random.Generator
@@ -64,7 +64,7 @@ class Batcher:
         sequence, offset = np.nonzero(np.arange(count.max()) < count[:, None])
         time = warm[sequence] + offset
         step_rows = replay.moved(first[sequence], time)
-        batch, next_rows = self._transitions(step_rows, with_observations=False)
+        batch, next_rows = self.gather(step_rows, with_observations=False)
         next_time = time + replay.age[next_rows] - replay.age[step_rows]
 
         times = np.minimum(np.arange(next_time.max() + 1)[:, None], last_time)  # padding repeats the last row
@@ -76,7 +76,8 @@ class Batcher:
         window = Window(observation, previous_action, time, sequence)
         return batch._replace(observation=window, next_observation=window._replace(time=next_time))
 
-    def _transitions(self, rows: np.ndarray, with_observations: bool) -> tuple[Batch[np.ndarray], np.ndarray]:
+    def gather(self, rows: np.ndarray, with_observations: bool) -> tuple[Batch[np.ndarray], np.ndarray]:
+        """The transitions that start at `rows`, and the rows that they end at."""
         replay, count = self.replay, len(rows)
         seen = np.empty((2 * with_observations, count, self._widths[0]), np.float32)
         action, next_rows = np.empty((count, self._widths[1]), np.float32), np.empty(count, np.int64)

@@ -35,8 +35,8 @@ def _is_step(status: ndarray, row: int) -> bool:
 def _moved(row: int, by: int, rings: Rings) -> int:
     if row >= rings[0] or by == 0:
         return row + by
-    place = row % rings[1]
-    return row - place + (place + by) % rings[1]
+    place = row if row < rings[1] else row % rings[1]  # dividing is slow, and seldom needed
+    return row + by if 0 <= place + by < rings[1] else row - place + (place + by) % rings[1]
 
 
 @helper
@@ -54,13 +54,13 @@ def _room(age: ndarray, rings: Rings, written: ndarray, lookback: int, row: int)
 
 
 @helper
-def _random_below(generator: ndarray, limit: int) -> int:
-    """SplitMix64, whose whole state is `generator[0]`."""
+def _random(generator: ndarray) -> float:
+    """Uniform in [0, 1), from SplitMix64, whose whole state is `generator[0]`."""
     generator[0] += np.uint64(0x9E3779B97F4A7C15)
     bits = generator[0]
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return int(np.int64((bits ^ (bits >> np.uint64(31))) % np.uint64(limit)))
+    return float(np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(12))) * 2.0**-52
 
 
 @helper
@@ -87,6 +87,7 @@ def add(
     rings: Rings,
     written: ndarray,
     unfinished: ndarray,
+    priorities: ndarray,
     observation: ndarray,
     action: ndarray,
     reward: ndarray,
@@ -113,6 +114,8 @@ def add(
         for agent in range(status.shape[1]):
             stored_status[row, agent] = status[lane, agent]
         change += _is_step(stored_status, row)
+        if len(priorities):
+            priorities[row] = 0
         following = lane * rings[1] + written[lane] % rings[1]
         change -= _open_row(store, segments, following, next_observation[lane], np.int64(age[row]) + 1)
         written[lane] += 1
@@ -122,22 +125,37 @@ def add(
 
 @kernel
 def draw(
-    store: Store,
+    status: ndarray,
+    age: ndarray,
     rings: Rings,
     written: ndarray,
     lookback: int,
     region: tuple[int, int, int],
+    priorities: ndarray,
+    highest: float,
     generator: ndarray,
     rows: ndarray,
 ) -> None:
-    """Fill `rows` with steps, each equally likely. `region` is (first row, lanes, rows used in each); it has one."""
+    """Fill `rows` with steps. `region` is (first row, lanes, rows used in each); it has one."""
     first, lanes, filled = region
     for sample in range(len(rows)):
         while True:
-            lane, place = divmod(_random_below(generator, lanes * filled), filled)
-            rows[sample] = row = first + lane * rings[1] + place
-            if _is_step(store[4], row) and (lookback == 0 or _room(store[5], rings, written, lookback, row)[0] >= 0):
+            lane = int(_random(generator) * lanes) if lanes > 1 else 0
+            rows[sample] = row = first + lane * rings[1] + int(_random(generator) * filled)
+            if len(priorities) and 0 < priorities[row] < _random(generator) * highest:
+                continue
+            if _is_step(status, row) and (lookback == 0 or _room(age, rings, written, lookback, row)[0] >= 0):
                 break
+
+
+@kernel
+def prioritize(priorities: ndarray, rows: ndarray, errors: ndarray, exponent: float, ceiling: float) -> float:
+    """Returns the highest priority given."""
+    highest = 1.0
+    for sample, row in enumerate(rows):
+        priorities[row] = min(errors[sample] ** np.float32(exponent), ceiling) if errors[sample] > 1 else 1
+        highest = max(highest, priorities[row])
+    return highest
 
 
 @kernel

@@ -4,47 +4,69 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
 from ddpg.config import Config
 from ddpg.replay.batches import Batch, Batcher
 from ddpg.replay.buffer import single_step
 from ddpg.replay.hindsight import Goals, relabelled
+from ddpg.replay.mirror import Mirror, has_room
 from ddpg.replay.shifting import shift_images
 from ddpg.replay.store import Replay
 from ddpg.team import Team
 
 
 class Server:
-    def __init__(self, replay: Replay, config: Config, goals: Goals | None, seed: int) -> None:
+    def __init__(self, replay: Replay, config: Config, goals: Goals | None, seed: int, device: torch.device) -> None:
         self.batcher = Batcher(replay, config.agent.n_step, config.agent.gamma)
         self.config, self.goals, self.team = config, goals, replay.team
+        # Windows and new goals are put together on the host.
+        is_plain = not goals and config.model.memory == "none"
+        self.mirror = Mirror(replay, device) if is_plain and has_room(replay, device) else None
         self.generator = np.random.default_rng(seed)
+        self._rows = self._windows = np.zeros(0, np.int64)  # of the last batch: what was drawn, and each step's window
 
     def compile(self) -> None:
         """Run the kernels once on a scratch replay, so that the first real step does not wait for them."""
-        scratch = Replay(Team.of_one(1, 1), size=2)
+        scratch = Replay(Team.of_one(1, 1), size=2, prioritized=True)
         scratch.add(single_step(scratch.team, 0, 0, 0, 0, False, False))
         Batcher(scratch, 1, 1).transitions(rows := scratch.draw(1))
         scratch.observations(rows)
+        if self.config.replay.prioritized:
+            scratch.priorities.update(rows, np.zeros(1, np.float32))
         if self.goals or self.config.model.memory != "none":
             scratch.extent(rows)
 
     def sample(self, shares: Sequence[float]) -> Batch[np.ndarray]:
         """`shares` weigh the live steps and then each recording."""
         config, settings = self.config, self.config.replay
-        rows = self.batcher.draw(config.agent.batch_size, shares)
+        self._rows = rows = self.batcher.draw(config.agent.batch_size, shares)
         if config.model.memory != "none":
             batch = self.batcher.sequences(rows, settings.sequence_steps, settings.burn_in_steps, self.generator)
-            pictures = [batch.observation.observation]
+            pictures, self._windows = [batch.observation.observation], batch.observation.sequence
         elif self.goals:
             batch = relabelled(self.batcher, self.goals, rows, settings.hindsight == "final", self.generator)
             pictures = [batch.observation, batch.next_observation]
         else:
-            batch = self.batcher.transitions(rows)
+            batch = self._transitions(rows)
             pictures = [batch.observation, batch.next_observation]
         for observation in pictures if self.team.images else ():
             shift_images(observation, self.team, self.generator)
         return batch
+
+    def _transitions(self, rows: np.ndarray) -> Batch[np.ndarray]:
+        batch, next_rows = self.batcher.gather(rows, with_observations=not self.mirror)
+        if not self.mirror:
+            return batch
+        first, following = self.mirror.observations(np.concatenate([rows, next_rows])).chunk(2)
+        return batch._replace(observation=first, next_observation=following)
+
+    def prioritize(self, errors: np.ndarray) -> None:
+        """Take the errors of the last batch. A window's largest counts for the step that it was drawn around."""
+        if self.config.model.memory != "none":
+            by_step, errors = errors, np.zeros(len(self._rows), np.float32)
+            np.fmax.at(errors, self._windows, by_step)
+        self.batcher.replay.priorities.update(self._rows, errors)
 
     def state_dict(self) -> dict[str, Any]:
         return {"generator": self.generator.bit_generator.state, "goals": self.goals and self.goals.state_dict()}

@@ -14,6 +14,7 @@ import numpy as np
 from ddpg.errors import InputError
 from ddpg.memory import require_memory
 from ddpg.replay import kernels
+from ddpg.replay.priorities import Priorities
 from ddpg.team import Status, Step, Team
 
 COLUMNS = ("floats", "pixels", "action", "reward", "status", "age")
@@ -30,7 +31,9 @@ class Rows(NamedTuple):
 
 
 class Replay:
-    def __init__(self, team: Team, size: int, lanes: int = 1, seed: int = 0, recorded_rows: int = 0) -> None:
+    def __init__(
+        self, team: Team, size: int, lanes: int = 1, seed: int = 0, recorded_rows: int = 0, prioritized: bool = False
+    ) -> None:
         if size < (team.frames + 1) * lanes:
             raise InputError(f"replay.size is {size}, but should be at least {(team.frames + 1) * lanes}")
         self.team, self.lane_size = team, size // lanes if lanes else 1
@@ -46,6 +49,7 @@ class Replay:
         self.reward, self.status = np.zeros((rows, agents), np.float32), np.zeros((rows, agents), np.uint8)
         self.age = np.zeros(rows, np.int32)  # steps since the episode began
         self.store: kernels.Store = (self.floats, self.pixels, self.action, self.reward, self.status, self.age)
+        self.priorities = Priorities(rows if prioritized else 0)
         self.written = np.zeros(lanes, np.int64)  # rows ever written to each lane
         self.unfinished = np.zeros(lanes, np.bool_)  # whether the lane's last episode may go on
         self.generator = np.random.SeedSequence(seed).generate_state(1, np.uint64)
@@ -61,7 +65,9 @@ class Replay:
         """Store a step of each lane. One that does not start where the last ended begins an episode."""
         if (shapes := [array.shape for array in step]) != self._step_shapes:
             raise InputError(f"a step has the shapes {shapes}, but this replay stores {self._step_shapes}")
-        self.steps += kernels.add(self.store, self.segments, self.rings, self.written, self.unfinished, *step)
+        self.steps += kernels.add(
+            self.store, self.segments, self.rings, self.written, self.unfinished, self.priorities.values, *step
+        )
 
     def cut(self, lane: int) -> None:
         """End the lane's episode where it is, as a time limit would."""
@@ -80,7 +86,7 @@ class Replay:
             stop = start
 
     def draw(self, count: int, recording: int | None = None) -> np.ndarray:
-        """The rows of steps drawn uniformly, with replacement, from the lanes or from one recording."""
+        """The rows of steps from the lanes or from one recording, drawn with replacement: by priority, or all alike."""
         if recording is not None:
             region = (self.recordings[recording].start, 1, len(self.recordings[recording]))
         elif self.steps:
@@ -88,7 +94,8 @@ class Replay:
         else:
             raise InputError("cannot sample from an empty replay")
         rows = np.empty(count, np.int64)
-        kernels.draw(self.store, self.rings, self.written, self.team.frames - 1, region, self.generator, rows)
+        odds = (self.priorities.values, self.priorities.highest, self.generator)
+        kernels.draw(self.status, self.age, self.rings, self.written, self.team.frames - 1, region, *odds, rows)
         return rows
 
     def observations(self, rows: np.ndarray) -> np.ndarray:
@@ -110,33 +117,36 @@ class Replay:
 
     def state_dict(self) -> dict[str, Any]:
         """All but the rows, which `rows_since` hands out in pieces."""
-        return {name: getattr(self, name).copy() for name in ("written", "unfinished", "generator")}
+        state = {name: getattr(self, name).copy() for name in ("written", "unfinished", "generator")}
+        return state | {"priorities": self.priorities.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Call it after `put_rows`."""
         for name in ("written", "unfinished", "generator"):
             getattr(self, name)[:] = state[name]
+        self.priorities.load_state_dict(state["priorities"])
         self.steps = int(np.count_nonzero(self.status[: self.rings[0]].any(axis=1)))
 
     def rows_since(self, written: np.ndarray) -> dict[str, np.ndarray]:
         """The rows that changed since the lanes' counts were `written`; the last one then was still open."""
         start = np.maximum(np.maximum(written - 1, self.written - self.lane_size), 0)
-        rows = self._rows(start, self.written)
+        rows = self.lane_rows(start, self.written)
         columns = {name: array[rows] for name, array in zip(COLUMNS, self.store, strict=True)}
         return {"start": start, "stop": self.written.copy(), **columns}
 
     def put_rows(self, piece: dict[str, np.ndarray]) -> None:
         """Put back what `rows_since` gave. Pieces go in oldest first."""
-        rows = self._rows(piece["start"], piece["stop"])
+        rows = self.lane_rows(piece["start"], piece["stop"])
         for name, array in zip(COLUMNS, self.store, strict=True):
             array[rows] = piece[name]
 
     def drop_rows(self, start: np.ndarray, stop: np.ndarray) -> None:
         """In place of a piece that was lost, leave rows that are never sampled, and end its episodes there."""
-        rows = self._rows(start, stop)
+        rows = self.lane_rows(start, stop)
         self.status[rows], self.age[rows[1:]] = Status.ABSENT, 0
 
-    def _rows(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+    def lane_rows(self, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+        """The rows that each lane wrote while its count went from `start` to `stop`."""
         size = self.lane_size
         return np.concatenate([lane * size + np.arange(start[lane], stop[lane]) % size for lane in range(len(start))])
 

@@ -90,13 +90,13 @@ class Assembly:
         """`config` may have taken the architecture of weights to start from."""
         self.config, team = config, self.codec.team
         device, threads = choose_device(config, team), choose_threads(config, team)
-        self.stack.enter_context(borrowing_torch(device, threads, derive_seed(config.seed, Stream.TORCH)))
+        self.stack.enter_context(borrowing_torch(device, threads.torch, derive_seed(config.seed, Stream.TORCH)))
         goals = None
         if config.replay.hindsight:
             self._open_envs(copies=False)
             goals = GoalRules(self._hosts[-1])
         recorded = [recording.episodes for recording in self.recordings]
-        agent = TeamAgent(roles, config, goals, recorded, self.shares, self.is_live)
+        agent = TeamAgent(roles, config, goals, recorded, self.shares, self.is_live, threads.fused)
         describe(agent.policies, self.codec.spaces, config.env, config.agent.gamma)
         name = config.agent.algorithm.upper() + ("+BC" if config.agent.bc_weight else "")
         task = (config.env.id or "your environment") if self.is_live else "recorded data"

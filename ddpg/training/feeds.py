@@ -32,11 +32,13 @@ class LiveFeed:
         if self.agent.offline_updates < self.agent.config.training.offline_updates:
             self.agent.pretrained = True
             return _learn_offline(self.agent)
-        return [*self.step(self.agent.remember)]
+        action = self.agent.explore(self.sampler.observation)
+        self.agent.start_learning(len(action))
+        return [*self.step(action, self.agent.remember)]
 
-    def step(self, use: Callable[[Step], Any]) -> list[Rollout]:
+    def step(self, action: np.ndarray, use: Callable[[Step], Any]) -> list[Rollout]:
         agent, sampler = self.agent, self.sampler
-        use(step := sampler.step(agent.explore(sampler.observation)))
+        use(step := sampler.step(action))
         ended = []
         for env in step.done.nonzero()[0].tolist():
             ended.append(sampler.rollouts[env])
@@ -67,8 +69,10 @@ class ReaderFeed:
         self._ended: Ended = []
 
     def play_episode(self) -> Episode:
-        while not (ended := self.live.step(lambda step: self.agent.player.took(step.action))):
-            pass
+        ended: list[Rollout] = []
+        while not ended:
+            action = self.agent.explore(self.live.sampler.observation)
+            ended = self.live.step(action, lambda step: self.agent.player.took(step.action))
         self._ended += ended
         return episode_of(ended[0], self.codec)
 

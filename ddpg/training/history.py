@@ -24,7 +24,7 @@ class History:
         self.best_return: float | None = None
         self._sums, self._counts = [0.0] * len(Losses._fields), [0] * len(Losses._fields)
 
-    def add_losses(self, reports: Sequence[Losses]) -> None:
+    def add_losses(self, reports: Sequence[Losses[float]]) -> None:
         for report in reports:
             for index, value in enumerate(report):
                 if value is not None:

@@ -27,6 +27,7 @@ CHANGEABLE = (
     "device",
     "backend",
     "threads",
+    "cuda_graph",
     "tensorboard",
     "env.vectorization",
 )

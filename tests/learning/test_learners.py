@@ -7,12 +7,13 @@ import torch
 from ddpg.errors import InputError
 from ddpg.learning.choice import random_batch
 from ddpg.learning.fused.learner import FusedLearner
+from ddpg.learning.fused.program import Program, run
 from ddpg.learning.policy import build_policies
 from ddpg.learning.torch_learner import TorchLearner
 from ddpg.learning.trainable import Trainable
 from ddpg.replay import Batch
 from ddpg.team import Team, cast_roles, deal_policies
-from tests.helpers import config_of, needs_gpu, train
+from tests.helpers import config_of, train
 
 SOLO = Team.of_one(3, 2)
 MIXED = Team(("a", "b", "c"), (4, 5, 4), (2, 3, 2))
@@ -28,8 +29,13 @@ def build(learner, config, team=SOLO, device="cpu"):
         for weights in (part.weights, part.target_weights):
             weights += 0.05 * torch.randn(len(weights), generator=generator).to(device)
         # From zero, Adam's first step is the gradient's sign, which rounding decides where that is nearly 0.
-        part.moments[1], part.steps = 1e-4, 50
-    return learner(policies, config.agent), parts
+        part.moments[1], part.steps[0] = 1e-4, 50
+    return learner(policies, config), parts
+
+
+def update(learner, batch, noise, with_actor=True):
+    learner.update(batch, noise, with_actor)
+    return learner.take_losses()
 
 
 def assert_close(actual, expected, tolerance):
@@ -43,12 +49,14 @@ def assert_learners_agree(config, team=SOLO, other=(FusedLearner, "cpu")):
     seen = random_batch(team, 20, generator)
     for one in (reference, learner):
         one.observe(seen.observation, seen.present.astype(np.uint8))
-    for update in range(20):
+    for number in range(20):
         batch = random_batch(team, config.agent.batch_size, generator)
         noise = generator.standard_normal(batch.action.shape, np.float32)
-        with_actor = update % config.agent.actor_delay == 0
-        expected, actual = (one.update(batch, noise, with_actor) for one in (reference, learner))
-        if update == 0:
+        with_actor = number % config.agent.actor_delay == 0
+        expected, actual = (update(one, batch, noise, with_actor) for one in (reference, learner))
+        if config.replay.prioritized:
+            assert_close(learner.errors(), reference.errors(), 2e-4)
+        if number == 0:
             assert_close(actual, expected, 1e-5)
             for a, b in zip(theirs, ours, strict=True):
                 assert_close(a.gradient, b.gradient, 1e-4)
@@ -71,7 +79,8 @@ def assert_learners_agree(config, team=SOLO, other=(FusedLearner, "cpu")):
 )
 def test_they_agree_over_the_option_grid(algorithm, activation, layer_norm, action_layer, extras):
     model = f"model={{activation: {activation}, layer_norm: {layer_norm}, action_layer: {action_layer}}}"
-    assert_learners_agree(config_of(f"agent.algorithm={algorithm}", model, f"agent={extras}"))
+    prioritized = f"replay.prioritized={action_layer == 1}"
+    assert_learners_agree(config_of(f"agent.algorithm={algorithm}", model, f"agent={extras}", prioritized))
 
 
 @pytest.mark.parametrize(("width", "batch"), list(itertools.product([1, 3, 17, 300], repeat=2)))
@@ -96,14 +105,8 @@ def test_they_agree_at_any_depth(hidden):
 def test_they_agree_on_teams(algorithm, critic, policies, state_size):
     team = Team(MIXED.agents, MIXED.observation_sizes, MIXED.action_sizes, state_size)
     settings = (f"multi_agent={{critic: {critic}, policies: {policies}}}", f"model.action_layer={bool(state_size):d}")
-    settings += (f"agent.bc_weight={state_size / 10}",)
+    settings += (f"agent.bc_weight={state_size / 10}", f"replay.prioritized={algorithm == 'td3'}")
     assert_learners_agree(config_of(f"agent.algorithm={algorithm}", "agent.batch_size=13", *settings), team)
-
-
-@needs_gpu
-@pytest.mark.parametrize("team", [SOLO, MIXED])
-def test_cuda_agrees_with_the_cpu(team):
-    assert_learners_agree(config_of("agent.algorithm=td3"), team, (TorchLearner, "cuda"))
 
 
 @pytest.mark.parametrize("kind", LEARNERS)
@@ -120,10 +123,10 @@ def test_one_update_worked_out_by_hand(kind):
         (critic, [1, 2, 0, 0, 0, 3], [1, 4, 0, 1, 2, 0]),
     ):
         part.weights[:], part.target_weights[:] = torch.tensor(weights), torch.tensor(target)
-        part.moments[:], part.steps = 0, 0
+        part.moments[:], part.steps[0] = 0, 0
     # s = 2, a = 0.5, r = 1, discount 0.5, s' = 1. The noise, 0.2 * 10, is clipped, so a' = 0.5.
     batch = Batch(*np.float32([2, 0.5, 1, 0.5, 1, 1, 1]).reshape(7, 1, 1))
-    (losses,) = learner.update(batch, np.float32([[10]]), True)
+    (losses,) = update(learner, batch, np.float32([[10]]))
 
     # The targets give 3 and 2, so y = 1 + 0.5 * 2 = 2. Both critics say 3, an error of 1.
     assert (losses.critic_loss, losses.mean_q) == pytest.approx((1, 3))
@@ -147,7 +150,7 @@ def test_a_departed_agent_adds_nothing_to_a_loss(kind, critic):
         batch = random_batch(team, 16, np.random.default_rng(0))
         batch.present[:8, 1] = batch.next_present[:8, 1] = batch.discount[:8, 1] = 0
         batch.reward[:8, 1] = batch.observation[:8, 2:4] = batch.next_observation[:8, 2:4] = nonsense
-        results.append((learner.update(batch, batch.action, True), [part.gradient.tolist() for part in parts]))
+        results.append((update(learner, batch, batch.action), [part.gradient.tolist() for part in parts]))
     assert results[0] == results[1]
 
 
@@ -159,8 +162,21 @@ def test_the_cloning_loss_worked_out_by_hand(kind):
     learner, (actor, critic) = build(kind, config, Team.of_one(1, 1))
     actor.weights[:], critic.weights[:] = 0, torch.tensor([1, 2, 0])
     batch = Batch(*np.float32([[-2, -6], [0.5, 0.5], *[[1, 1]] * 5]).reshape(7, 2, 1))
-    assert learner.update(batch, batch.action, True)[0].actor_loss == pytest.approx(1 + 0.4 * 0.25)
+    assert update(learner, batch, batch.action)[0].actor_loss == pytest.approx(1 + 0.4 * 0.25)
     assert actor.gradient[1] == pytest.approx(-2 / 4 + 0.4 * 2 * -0.5)
+
+
+@pytest.mark.parametrize("kind", LEARNERS)
+def test_the_prioritised_loss_worked_out_by_hand(kind):
+    """The critics say 0 and 1 everywhere. Against rewards of 0.5 and 4, they are off by -0.5, -4 and 0.5, -3."""
+    settings = "agent={critics: 2, batch_size: 2, normalize_observations: false}"
+    config = config_of("model={actor_hidden: [], critic_hidden: []}", settings, "replay.prioritized=true")
+    learner, (_, critic) = build(kind, config, Team.of_one(1, 1))
+    critic.weights[:] = torch.tensor([0, 0, 0, 0, 0, 1])
+    batch = Batch(*np.float32([[0, 0], [0, 0], [0.5, 4], [0, 0], *[[1, 1]] * 3]).reshape(7, 2, 1))
+    assert update(learner, batch, batch.action, False)[0].critic_loss == pytest.approx((0.25 + 7 + 0.25 + 5) / 4)
+    assert critic.gradient[[2, 5]].tolist() == pytest.approx([2 * (-0.5 - 1) / 4, 2 * (0.5 - 1) / 4])
+    assert learner.errors().tolist() == [0.5, 4]
 
 
 def test_the_fused_learner_checks_shapes_for_its_kernels():
@@ -168,7 +184,6 @@ def test_the_fused_learner_checks_shapes_for_its_kernels():
     batch = random_batch(SOLO, 17, np.random.default_rng(0))
     for call in (
         lambda: learner.update(batch, batch.action, True),
-        lambda: learner.act(batch.observation),
         lambda: learner.act(batch.action[:1]),
         lambda: learner.observe(batch.observation, batch.present[:3]),
     ):
@@ -179,8 +194,9 @@ def test_the_fused_learner_checks_shapes_for_its_kernels():
 def test_moments_of_dead_units_never_become_denormal():
     learner, (actor, _) = build(FusedLearner, config_of())
     actor.moments[:] = 1e-29
+    learner.policies[0].actor.descend(recorded := Program(), 0.005)
     for _ in range(5000):
-        learner.policies[0].actor.descend(0.005)
+        run(recorded.table())
     assert not actor.moments.any()
 
 

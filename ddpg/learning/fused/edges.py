@@ -12,6 +12,7 @@ from numpy import ndarray
 from ddpg.compiling import helper, kernel
 
 ZERO, ONE = -1, -2
+CRITIC_LOSS, MEAN_Q, ACTOR_LOSS, SATURATED = range(4)  # places in a `report`
 
 
 @helper
@@ -38,18 +39,12 @@ def observe(joint: ndarray, present: ndarray, picks: ndarray, members: ndarray, 
 
 @kernel
 def feed(
-    joint: ndarray,
-    picks: ndarray,
-    statistics: ndarray,
-    limits: tuple[float, float],
-    values: ndarray,
-    heads: int,
-    first_row: int,
+    joint: ndarray, picks: ndarray, statistics: ndarray, limits: tuple[float, float], values: ndarray, first_row: int
 ) -> None:
     """Write each member's features into the rows from `first_row`, normalised if there are statistics."""
     batch, (members, features) = len(joint), picks.shape
     for feature in range(features):
-        row = values[0, first_row + feature]
+        row = values[first_row + feature]
         for member in range(members):
             column, part = picks[member, feature], row[member * batch :]
             for sample in range(batch):
@@ -59,10 +54,6 @@ def feed(
             scale = np.float32(1 / math.sqrt(statistics[features + feature] + limits[0]))
             for place in range(members * batch):
                 row[place] = min(max((row[place] - mean) * scale, -clip), clip)
-        for head in range(1, heads):
-            twin = values[head, first_row + feature]
-            for place in range(members * batch):
-                twin[place] = row[place]
 
 
 @kernel
@@ -126,22 +117,34 @@ def bellman_target(
 
 @kernel
 def critic_loss(
-    values: ndarray, deltas: ndarray, central: bool, members: ndarray, present: ndarray, target: ndarray
-) -> tuple[float, float]:
-    """The mean squared error, whose derivative goes into `deltas`, and the mean value."""
+    values: ndarray,
+    deltas: ndarray,
+    central: bool,
+    members: ndarray,
+    present: ndarray,
+    target: ndarray,
+    huber: bool,
+    errors: ndarray,
+    report: ndarray,
+) -> None:
+    """Report the loss, whose derivative goes into `deltas`, and the mean value. `errors` gets each sample's largest."""
     batch, share = len(present), 1 / (_headcount(present, members) * len(values))
     loss = mean_value = 0.0
     _clear(deltas)
+    for sample in range(batch):
+        errors[sample] = 0
     for head in range(len(values)):
         for member, agent in enumerate(members):
             output, start = (member, 0) if central else (0, member * batch)
             for sample in range(batch):
                 value, weight = values[head, output, start + sample], present[sample, agent] * share
                 error = value - target[member, sample]
-                loss += weight * (error * error)
+                is_linear = huber and abs(error) > 1
+                loss += weight * (2 * abs(error) - np.float32(1) if is_linear else error * error)
                 mean_value += weight * value
-                deltas[head, output, start + sample] = 2 * weight * error
-    return loss, mean_value
+                deltas[head, output, start + sample] = 2 * weight * (np.sign(error) if is_linear else error)
+                errors[sample] = max(errors[sample], abs(error) * present[sample, agent])
+    report[CRITIC_LOSS], report[MEAN_Q] = loss, mean_value
 
 
 @kernel
@@ -155,9 +158,15 @@ def swap_in(actions: ndarray, own: ndarray, batch: int, critic_actions: ndarray)
 
 @kernel
 def value_loss(
-    values: ndarray, deltas: ndarray, central: bool, members: ndarray, present: ndarray, smallest_scale: float
-) -> float:
-    """Minus the first critic's mean value of each member's choice; its derivative goes into `deltas`.
+    values: ndarray,
+    deltas: ndarray,
+    central: bool,
+    members: ndarray,
+    present: ndarray,
+    smallest_scale: float,
+    report: ndarray,
+) -> None:
+    """Report minus the first critic's mean value of each member's choice; its derivative goes into `deltas`.
 
     With a `smallest_scale`, values are divided by their mean size.
     """
@@ -177,7 +186,7 @@ def value_loss(
             weight = present[sample, agent] * share
             loss -= weight * values[0, output, member * batch + sample]
             deltas[0, output, member * batch + sample] = -weight
-    return loss
+    report[ACTOR_LOSS] = loss
 
 
 @kernel
@@ -192,8 +201,9 @@ def through_tanh(
     picks: ndarray,
     settings: tuple[float, float, float],
     deltas: ndarray,
-) -> tuple[float, float]:
-    """The actor's output deltas from the critic's; returns the cloning loss and penalty, and the saturated share."""
+    report: ndarray,
+) -> None:
+    """The actor's output deltas from the critic's. Adds the cloning loss and the penalty to the report."""
     cloning, penalty, saturation = settings
     batch, share = len(present), 1 / (_headcount(present, members) * len(actions))
     loss = saturated = 0.0
@@ -207,4 +217,5 @@ def through_tanh(
                 saturated += weight * (abs(y) > saturation)
                 slope = (action_deltas[own[member] + unit, column] + 2 * cloning * weight * error) * (1 - y * y)
                 deltas[unit, column] = slope + 2 * penalty * weight * x
-    return loss, saturated
+    report[ACTOR_LOSS] += loss
+    report[SATURATED] = saturated

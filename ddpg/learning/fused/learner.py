@@ -1,12 +1,18 @@
-"""The update of torch_learner.py, method for method, on the compiled passes."""
+"""The update of torch_learner.py, method for method, on the compiled passes.
+
+The methods that take a `Program` run once, to record it. An update copies its batch in, and runs the program.
+"""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
-from ddpg.config.schema import AgentConfig
+from ddpg.config import Config
 from ddpg.learning.fused import edges
+from ddpg.learning.fused.crew import Crew
 from ddpg.learning.fused.network import FusedNetwork
+from ddpg.learning.fused.program import Program, run
 from ddpg.learning.policy import SATURATION, SMALLEST_VALUE, Losses, Policy
 from ddpg.replay import Batch
 from ddpg.replay.batches import empty_batch
@@ -17,14 +23,14 @@ _EVERYONE = np.zeros(0, np.int64)
 class FusedPolicy:
     """A policy's networks, and which columns of the joint vectors each member feeds them."""
 
-    def __init__(self, policy: Policy, batch_size: int, envs: int) -> None:
+    def __init__(self, policy: Policy, batch_size: int, threads: int) -> None:
         role, team = policy.role, policy.role.team
         count = len(role.members)
         self.central, self.members = role.central, np.array(role.members, np.int64)
-        self.actor = FusedNetwork(policy.actor, count * batch_size)
-        self.critic = FusedNetwork(policy.critic, count * batch_size)
-        self.player = FusedNetwork(policy.actor, count * envs)  # its own rows: acting uses few columns
+        self.actor = FusedNetwork(policy.actor, count * batch_size, threads)
+        self.critic = FusedNetwork(policy.critic, count * batch_size, threads)
         self.target = np.zeros((count, batch_size), np.float32)
+        self.errors, self.report = np.zeros(batch_size, np.float32), np.zeros(len(Losses._fields))
 
         ids = np.where(policy.view.ids.numpy() > 0, edges.ONE, edges.ZERO)
         self.observations = np.hstack([ids, role.observation_columns]).astype(np.int64)
@@ -40,99 +46,137 @@ class FusedPolicy:
             self.judged = (np.tile(state, (count, 1)), np.tile(action, (count, 1)))
             self.learned, self.own = (state[None], action[None]), self.actions[:, 0].copy()
 
-    def run_actor(self, network: FusedNetwork, observation: np.ndarray, target: bool = False) -> None:
-        network.feed(observation, self.observations, 1)
-        network.forward(1, target)
-
-    def run_critic(self, observation: np.ndarray, action: np.ndarray, target: bool = False) -> None:
+    def run_critic(self, program: Program, observation: np.ndarray, action: np.ndarray, target: bool = False) -> None:
         critic = self.critic
-        critic.feed(observation, self.learned[0], critic.heads)
-        critic.feed_action(action, self.learned[1], critic.heads)
-        critic.forward(critic.heads, target)
+        critic.feed(program, observation, self.learned[0], critic.heads)
+        critic.feed_action(program, action, self.learned[1], critic.heads)
+        critic.forward(program, critic.heads, target)
+
+
+class Acting:
+    """The actors on a fixed number of environments, with rows of their own: acting uses few columns."""
+
+    def __init__(self, policies: Sequence[FusedPolicy], observation_shape: tuple[int, ...], action_size: int) -> None:
+        self.observation = np.zeros(observation_shape, np.float32)
+        self.action = np.zeros((len(self.observation), action_size), np.float32)
+        self.program = program = Program()
+        for policy in policies:
+            actor = FusedNetwork(policy.actor.trainable, len(policy.members) * len(self.action))
+            actor.feed(program, self.observation, policy.observations, 1)
+            actor.forward(program, 1)
+            program.add(edges.read_actions, actor.actions, policy.actions, self.action)
+        self.table = program.table()
 
 
 class FusedLearner:
     name = "fused"
 
-    def __init__(self, policies: Sequence[Policy], settings: AgentConfig, envs: int = 1) -> None:
-        self.settings = settings
+    def __init__(self, policies: Sequence[Policy], config: Config, threads: int = 1) -> None:
+        self.settings, self.huber = config.agent, config.replay.prioritized
         self.team = policies[0].role.team
-        self.policies = [FusedPolicy(policy, settings.batch_size, envs) for policy in policies]
-        self.owners = self.team.action_owners
-        self.observation_size, self.action_size = self.team.observation_size, self.team.action_size
-        example = empty_batch(self.team, settings.batch_size)
-        self._next_action = example.action
-        self._shapes = [array.shape for array in (*example, example.action)]
+        self.policies = [FusedPolicy(policy, config.agent.batch_size, threads) for policy in policies]
+        self.observation_size = self.team.observation_size
+        self._batch = empty_batch(self.team, config.agent.batch_size)
+        self._noise = np.zeros_like(self._batch.action)
+        self._inputs = (*self._batch, self._noise)
+        self._acting: dict[tuple[int, ...], Acting] = {}
+        self._losses: list[Losses[float]] = []
+        self._running_with_actor: bool | None = None  # None between updates
+        self.crew = Crew([self.record(self._batch, self._noise, with_actor) for with_actor in (False, True)], threads)
 
-    def update(self, batch: Batch[np.ndarray], noise: np.ndarray, with_actor: bool) -> list[Losses]:
-        if (shapes := [array.shape for array in (*batch, noise)]) != self._shapes:
-            raise ValueError(f"the batch and noise have the shapes {shapes}, but should have {self._shapes}")
-        tau = self.settings.tau if with_actor else 0.0
-        next_action = self.next_action(batch, noise)
-        losses = []
-        for policy in self.policies:
-            critic_loss, mean_q = self.critic_gradient(policy, batch, next_action)
-            policy.critic.descend(tau)
-            actor_loss = saturated = None
-            if with_actor:
-                actor_loss, saturated = self.actor_gradient(policy, batch)
-                policy.actor.descend(tau)
-            losses.append(Losses(critic_loss, mean_q, actor_loss, saturated))
+    def update(self, batch: Batch[np.ndarray], noise: np.ndarray, with_actor: bool) -> None:
+        self._finish()
+        for own, given in zip(self._inputs, (*batch, noise), strict=True):
+            if given.shape != own.shape:
+                raise ValueError(f"an array of the batch has the shape {given.shape}, but should have {own.shape}")
+            own[...] = given
+        self._running_with_actor = with_actor
+        self.crew.start(int(with_actor))
+
+    def take_losses(self) -> list[Losses[float]]:
+        self._finish()
+        losses, self._losses = self._losses, []
         return losses
 
-    def next_action(self, batch: Batch[np.ndarray], noise: np.ndarray) -> np.ndarray:
-        action, settings = self._next_action, self.settings
+    def errors(self) -> np.ndarray:
+        self._finish()
+        return reduce(np.maximum, [policy.errors for policy in self.policies])
+
+    def _finish(self) -> None:
+        if self._running_with_actor is not None:
+            self.crew.finish()
+            for policy in self.policies:
+                report = policy.report.tolist()
+                self._losses.append(Losses(*report) if self._running_with_actor else Losses(report[0], report[1]))
+            self._running_with_actor = None
+
+    def record(self, batch: Batch[np.ndarray], noise: np.ndarray, with_actor: bool) -> Program:
+        program, tau = Program(), self.settings.tau if with_actor else 0.0
+        next_action = self.next_action(program, batch, noise)
         for policy in self.policies:
-            policy.run_actor(policy.actor, batch.next_observation, target=True)
-            edges.read_actions(policy.actor.actions, policy.actions, action)
-        sigma = settings.target_noise or 0.0
-        edges.smooth(action, noise, sigma, settings.target_noise_clip, self.owners, batch.next_present)
+            self.critic_gradient(program, policy, batch, next_action)
+            policy.critic.descend(program, tau)
+            if with_actor:
+                self.actor_gradient(program, policy, batch)
+                policy.actor.descend(program, tau)
+        return program
+
+    def next_action(self, program: Program, batch: Batch[np.ndarray], noise: np.ndarray) -> np.ndarray:
+        action = np.zeros_like(batch.action)
+        for policy in self.policies:
+            policy.actor.feed(program, batch.next_observation, policy.observations, 1)
+            policy.actor.forward(program, 1, target=True)
+            program.add(edges.read_actions, policy.actor.actions, policy.actions, action)
+        sigma, clip = float(self.settings.target_noise or 0), float(self.settings.target_noise_clip)
+        program.add(edges.smooth, action, noise, sigma, clip, self.team.action_owners, batch.next_present)
         return action
 
     def critic_gradient(
-        self, policy: FusedPolicy, batch: Batch[np.ndarray], next_action: np.ndarray
-    ) -> tuple[float, float]:
-        critic, central, members = policy.critic, policy.central, policy.members
-        policy.run_critic(batch.next_observation, next_action, target=True)
-        edges.bellman_target(critic.outputs, central, members, batch.reward, batch.discount, policy.target)
-        policy.run_critic(batch.observation, batch.action)
-        result = edges.critic_loss(critic.outputs, critic.output_deltas, central, members, batch.present, policy.target)
-        critic.backward(critic.heads)
-        return result
+        self, program: Program, policy: FusedPolicy, batch: Batch[np.ndarray], next_action: np.ndarray
+    ) -> None:
+        critic, role = policy.critic, (policy.central, policy.members)
+        policy.run_critic(program, batch.next_observation, next_action, target=True)
+        program.add(edges.bellman_target, critic.outputs, *role, batch.reward, batch.discount, policy.target)
+        policy.run_critic(program, batch.observation, batch.action)
+        inputs = (critic.outputs, critic.output_deltas, *role, batch.present, policy.target, self.huber)
+        program.add(edges.critic_loss, *inputs, policy.errors, policy.report)
+        critic.backward(program, critic.heads)
 
-    def actor_gradient(self, policy: FusedPolicy, batch: Batch[np.ndarray]) -> tuple[float, float]:
-        actor, critic, members = policy.actor, policy.critic, policy.members
-        policy.run_actor(actor, batch.observation)
-        critic.feed(batch.observation, policy.judged[0], 1)
+    def actor_gradient(self, program: Program, policy: FusedPolicy, batch: Batch[np.ndarray]) -> None:
+        actor, critic, settings = policy.actor, policy.critic, self.settings
+        actor.feed(program, batch.observation, policy.observations, 1)
+        actor.forward(program, 1)
+        critic.feed(program, batch.observation, policy.judged[0], 1)
         if policy.central:
-            critic.feed_action(batch.action, policy.judged[1], 1)
-        edges.swap_in(actor.actions, policy.own, len(batch.action), critic.actions)
-        critic.forward(1)
-        scale = SMALLEST_VALUE if self.settings.bc_weight else 0.0
-        loss = edges.value_loss(critic.outputs, critic.output_deltas, policy.central, members, batch.present, scale)
-        critic.backward(1, to_action=True)
-        rest, saturated = edges.through_tanh(
+            critic.feed_action(program, batch.action, policy.judged[1], 1)
+        program.add(edges.swap_in, actor.actions, policy.own, len(batch.action), critic.actions)
+        critic.forward(program, 1)
+        inputs = (critic.outputs, critic.output_deltas, policy.central, policy.members, batch.present)
+        program.add(edges.value_loss, *inputs, SMALLEST_VALUE if settings.bc_weight else 0.0, policy.report)
+        critic.backward(program, 1, to_action=True)
+        program.add(
+            edges.through_tanh,
             critic.action_deltas,
             policy.own,
             actor.preactivations,
             actor.actions,
-            members,
+            policy.members,
             batch.present,
             batch.action,
             policy.actions,
-            (self.settings.bc_weight, self.settings.preactivation_penalty, SATURATION),
+            (float(settings.bc_weight), float(settings.preactivation_penalty), SATURATION),
             actor.preactivation_deltas,
+            policy.report,
         )
-        actor.backward(1)
-        return loss + rest, saturated
+        actor.backward(program, 1)
 
     def act(self, observation: np.ndarray) -> np.ndarray:
-        self._check(observation)
-        action = np.empty((len(observation), self.action_size), np.float32)
-        for policy in self.policies:
-            policy.run_actor(policy.player, observation)
-            edges.read_actions(policy.player.actions, policy.actions, action)
-        return action
+        if not (acting := self._acting.get(observation.shape)):
+            self._check(observation)
+            acting = self._acting[observation.shape] = Acting(self.policies, observation.shape, self.team.action_size)
+        acting.observation[...] = observation
+        run(acting.table)
+        return acting.action.copy()
 
     def observe(self, observation: np.ndarray, present: np.ndarray) -> None:
         self._check(observation)

@@ -1,9 +1,14 @@
 """An actor or critic as the kernels see it: the torch module's own memory, and rows to work in."""
 
+import math
+from itertools import pairwise, product
+
 import numpy as np
 import torch
 
 from ddpg.learning.fused import edges, passes
+from ddpg.learning.fused.products import Span
+from ddpg.learning.fused.program import Program
 from ddpg.learning.fused.simd import LANES
 from ddpg.learning.trainable import BETAS, EPSILON, Trainable
 from ddpg.networks import LAYER_NORM_EPSILON, LEAKY_SLOPE
@@ -11,6 +16,9 @@ from ddpg.perception import OBSERVATION_CLIP, VARIANCE_EPSILON
 
 _SLOPES = {"relu": 0.0, "leaky_relu": LEAKY_SLOPE, "tanh": passes.TANH}
 _LIMITS = (VARIANCE_EPSILON, OBSERVATION_CLIP)
+_LINE = 16  # floats in a cache line, which two threads should not both write to
+_PIECE = 48  # columns: whole tiles and whole cache lines
+_LEAST_WORK = 1_500_000  # multiplications that are worth a call of their own
 _NO_STATISTICS = np.zeros(0)
 
 
@@ -19,11 +27,14 @@ class LayoutError(Exception):
 
 
 class FusedNetwork:
-    """Runs a `Trainable`'s network or its target on up to `capacity` columns, one sample in each."""
+    """Records the passes of a `Trainable`'s network or its target, on up to `capacity` columns, one sample in each.
 
-    def __init__(self, trainable: Trainable, capacity: int) -> None:
+    Each pass is cut into calls for this many `threads`.
+    """
+
+    def __init__(self, trainable: Trainable, capacity: int, threads: int = 1) -> None:
         blueprint = trainable.blueprint
-        self.trainable, self.capacity = trainable, capacity
+        self.trainable, self.capacity, self.threads = trainable, capacity, threads
         self.is_actor = blueprint.kind == "actor"
         self.heads, self.slope = blueprint.critics, _SLOPES[blueprint.activation]
         self.state_size, self.action_size = blueprint.state_size, blueprint.action_size
@@ -47,18 +58,9 @@ class FusedNetwork:
             raise LayoutError(f"the {blueprint.kind} in networks.py has other parameters than a plain MLP")
         self.flat = [part.numpy() for part in (trainable.weights, trainable.target_weights, trainable.gradient)]
         self.weights, self.target_weights, self.gradient = (part.reshape(self.heads, -1) for part in self.flat)
-        self.moments = trainable.moments.numpy()
-        rates = (
-            trainable.learning_rate,
-            *BETAS,
-            EPSILON,
-            trainable.weight_decay,
-            trainable.max_grad_norm or 0,
-        )
-        self.adam_settings = tuple(map(float, rates))
 
         # An odd number of cache lines to a row spreads a column over all cache sets. torch aligns them.
-        stride = 16 * (-(-capacity // 16) | 1)
+        stride = _LINE * (-(-capacity // _LINE) | 1)
         self.values, self.deltas = torch.zeros(2, self.heads, row + 2 * outputs, stride).numpy()
         self.outputs = self.values[:, row : row + outputs]
         self.output_deltas = self.deltas[:, row : row + outputs]
@@ -68,37 +70,53 @@ class FusedNetwork:
         self.action_deltas = self.deltas[0, action_row : action_row + self.action_size]
         self.columns = 0
 
-    def feed(self, observation: np.ndarray, picks: np.ndarray, heads: int) -> None:
+    def feed(self, program: Program, observation: np.ndarray, picks: np.ndarray, heads: int) -> None:
         """Load the (member, feature) `picks` of each joint observation."""
         self.columns = -(-self._checked_columns(observation, picks, self.state_size) // LANES) * LANES
-        edges.feed(observation, picks, self.statistics, _LIMITS, self.values, heads, 0)
+        inputs = (observation, picks, self.statistics, _LIMITS)
+        program.add_together(edges.feed, [(*inputs, self.values[head], 0) for head in range(heads)])
 
-    def feed_action(self, action: np.ndarray, picks: np.ndarray, heads: int) -> None:
+    def feed_action(self, program: Program, action: np.ndarray, picks: np.ndarray, heads: int) -> None:
         self._checked_columns(action, picks, self.action_size)
-        edges.feed(action, picks, _NO_STATISTICS, _LIMITS, self.values, heads, self.action_row)
+        inputs = (action, picks, _NO_STATISTICS, _LIMITS)
+        program.add_together(edges.feed, [(*inputs, self.values[head], self.action_row) for head in range(heads)])
 
-    def forward(self, heads: int, target: bool = False) -> None:
+    def forward(self, program: Program, heads: int, target: bool = False) -> None:
         weights = self.target_weights if target else self.weights
-        passes.forward(
-            weights,
-            self.layers,
-            self.values,
-            heads,
-            self.columns,
-            self.slope,
-            LAYER_NORM_EPSILON,
-            self.is_actor,
-        )
+        settings = (self.slope, LAYER_NORM_EPSILON, self.is_actor)
+        parts = [(weights[head], self.layers, self.values[head], span, *settings) for head, span in self._spans(heads)]
+        program.add_together(passes.forward, parts)
 
-    def backward(self, heads: int, to_action: bool = False) -> None:
-        work = (self.layers, self.values, self.deltas)
-        passes.backward(self.weights, self.gradient, *work, heads, self.columns, self.slope, to_action)
+    def backward(self, program: Program, heads: int, to_action: bool = False) -> None:
+        """From the outputs' deltas to the gradient or, with `to_action`, to the action's deltas."""
+        work = [(self.layers, self.values[head], self.deltas[head]) for head in range(heads)]
+        spans, settings = self._spans(heads), (self.slope, to_action)
+        calls = [(self.weights[head], *work[head], span, *settings) for head, span in spans]
+        program.add_together(passes.backward, calls)
+        if not to_action:
+            parts = len(spans) // heads
+            shares = product(range(heads), range(parts))
+            units = [(self.gradient[head], *work[head], self.columns, part, parts) for head, part in shares]
+            program.add_together(passes.differentiate, units)
 
-    def descend(self, tau: float) -> None:
+    def descend(self, program: Program, tau: float) -> None:
         """Take an Adam step along the gradient, and move the target by `tau`."""
-        self.trainable.steps += 1
-        weights, target, gradient = self.flat
-        passes.adam(weights, target, gradient, self.moments, self.trainable.steps, self.adam_settings, tau)
+        own = self.trainable
+        steps, vectors = own.steps.numpy(), (*self.flat, *own.moments.numpy())
+        settings = tuple(map(float, (own.learning_rate, *BETAS, EPSILON, own.weight_decay)))
+        program.add(passes.begin_step, own.gradient.numpy(), steps, float(own.max_grad_norm or 0))
+        stretches = [slice(*span) for span in _cut(len(own.weights), self.threads)]
+        calls = [(*(vector[stretch] for vector in vectors), steps, settings, float(tau)) for stretch in stretches]
+        program.add_together(passes.adam, calls)
+
+    def _spans(self, heads: int) -> list[tuple[int, Span]]:
+        """Each call's head and columns. A large share comes in pieces, so that a faster thread can take some over."""
+        spans = _cut(self.columns, self.threads // math.gcd(self.threads, heads))
+        if self.threads > 1 and self.weights.shape[1] * _PIECE >= _LEAST_WORK:
+            spans = [
+                (first, min(first + _PIECE, stop)) for start, stop in spans for first in range(start, stop, _PIECE)
+            ]
+        return list(product(range(heads), spans))
 
     def _checked_columns(self, joint: np.ndarray, picks: np.ndarray, features: int) -> int:
         columns = len(joint) * len(picks)
@@ -108,3 +126,9 @@ class FusedNetwork:
                 f"laid out for {self.capacity} of {features}"
             )
         return columns
+
+
+def _cut(length: int, parts: int) -> list[Span]:
+    """Up to `parts` spans of about equal length, which meet between cache lines."""
+    ends = {length, *(min(round(length * part / parts / _LINE) * _LINE, length) for part in range(parts))}
+    return list(pairwise(sorted(ends)))

@@ -1,6 +1,6 @@
 """Forward, backward and Adam for an MLP. network.py lays out the arrays and checks their sizes.
 
-`values` and `deltas` are (head, row, column): a row for each unit and a column for each sample.
+A call works on one head. `values` and `deltas` have a row for each unit and a column for each sample.
 `layers` has a line for each layer: inputs, outputs, where its weights start, the row of its first
 input and first output, how many of its inputs are actions, and its LayerNorm's first row or 0.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from ddpg.compiling import helper, kernel
-from ddpg.learning.fused.products import layer_backward, layer_forward, weight_gradient
+from ddpg.learning.fused.products import Span, layer_backward, layer_forward, weight_gradient
 from ddpg.learning.fused.simd import (
     LANES,
     Vector,
@@ -49,10 +49,10 @@ def _clamp(x: Vector, limit: float) -> Vector:
 
 
 @helper
-def _tanh_rows(values: ndarray, source: int, target: int, rows: int, columns: int) -> None:
+def _tanh_rows(values: ndarray, source: int, target: int, rows: int, span: Span) -> None:
     stride = values.shape[1]
     for row in range(rows):
-        for column in range(0, columns, LANES):
+        for column in range(span[0], span[1], LANES):
             x = _clamp(load(at(values, (source + row) * stride + column)), 10.0)
             top = bottom = splat(0)
             for coefficient in _TANH_TOP:
@@ -63,20 +63,20 @@ def _tanh_rows(values: ndarray, source: int, target: int, rows: int, columns: in
 
 
 @helper
-def _tanh_backward(values: ndarray, deltas: ndarray, first: int, rows: int, columns: int) -> None:
+def _tanh_backward(values: ndarray, deltas: ndarray, first: int, rows: int, span: Span) -> None:
     for row in range(first, first + rows):
-        for place in range(row * values.shape[1], row * values.shape[1] + columns, LANES):
+        for place in range(row * values.shape[1] + span[0], row * values.shape[1] + span[1], LANES):
             y = load(at(values, place))
             store(at(deltas, place), load(at(deltas, place)) * (splat(1) - y * y))
 
 
 @helper
 def _norm_forward(
-    values: ndarray, norm: int, target: int, rows: int, columns: int, slope: np.float32, epsilon: float
+    values: ndarray, norm: int, target: int, rows: int, span: Span, slope: np.float32, epsilon: float
 ) -> None:
     """Normalise rows `norm:` in place, keep 1 / deviation in the row after, and activate into `target:`."""
     stride = values.shape[1]
-    for column in range(0, columns, LANES):
+    for column in range(span[0], span[1], LANES):
         first, stop = norm * stride + column, (norm + rows) * stride + column
         mean = variance = splat(0)
         for place in range(first, stop, stride):
@@ -94,10 +94,10 @@ def _norm_forward(
 
 
 @helper
-def _norm_backward(values: ndarray, deltas: ndarray, norm: int, target: int, rows: int, columns: int) -> None:
+def _norm_backward(values: ndarray, deltas: ndarray, norm: int, target: int, rows: int, span: Span) -> None:
     stride = values.shape[1]
     to_norm = (norm - target) * stride
-    for column in range(0, columns, LANES):
+    for column in range(span[0], span[1], LANES):
         first, stop = target * stride + column, (target + rows) * stride + column
         mean = along = splat(0)
         for place in range(first, stop, stride):
@@ -114,63 +114,71 @@ def forward(
     parameters: ndarray,
     layers: ndarray,
     values: ndarray,
-    heads: int,
-    columns: int,
+    span: Span,
     activation: float,
     norm_epsilon: float,
     squash: bool,
 ) -> None:
-    """Run the first `heads`. With `squash`, the rows after the outputs get their tanh."""
+    """Run a `span` of columns. With `squash`, the rows after the outputs get their tanh."""
     slope = _LINEAR if activation == TANH else np.float32(activation)
-    for head in range(heads):
-        own, rows = parameters[head], values[head]
-        for number in range(len(layers)):
-            inputs, outputs, weight, source, target, _, norm = layers[number]
-            hidden = number < len(layers) - 1
-            inner_slope = slope if hidden and not norm else _LINEAR
-            layer_forward(own, weight, inputs, outputs, rows, source, norm or target, columns, inner_slope)
-            if norm:
-                _norm_forward(rows, norm, target, outputs, columns, slope, norm_epsilon)
-            if activation == TANH if hidden else squash:
-                _tanh_rows(rows, target, target if hidden else target + outputs, outputs, columns)
+    for number in range(len(layers)):
+        inputs, outputs, weight, source, target, _, norm = layers[number]
+        hidden = number < len(layers) - 1
+        inner_slope = slope if hidden and not norm else _LINEAR
+        layer_forward(parameters, weight, inputs, outputs, values, source, norm or target, span, inner_slope)
+        if norm:
+            _norm_forward(values, norm, target, outputs, span, slope, norm_epsilon)
+        if activation == TANH if hidden else squash:
+            _tanh_rows(values, target, target if hidden else target + outputs, outputs, span)
 
 
 @kernel
 def backward(
     parameters: ndarray,
-    gradients: ndarray,
     layers: ndarray,
     values: ndarray,
     deltas: ndarray,
-    heads: int,
-    columns: int,
+    span: Span,
     activation: float,
     to_action: bool,
 ) -> None:
-    """From the outputs' deltas to the parameters' gradients or, with `to_action`, the action's deltas."""
+    """From the outputs' deltas to every layer's or, with `to_action`, as far as the action's."""
     slope = _LINEAR if activation == TANH else np.float32(activation)
-    stride = values.shape[2]
-    for head in range(heads):
-        own, gradient, x, dx = parameters[head], gradients[head], values[head], deltas[head]
-        for number in range(len(layers) - 1, -1, -1):
-            inputs, outputs, weight, source, target, actions, norm = layers[number]
-            if norm:
-                _norm_backward(x, dx, norm, target, outputs, columns)
-            if not to_action:
-                weight_gradient(gradient, weight, inputs, outputs, x, dx, source, target, columns)
-                for row in range(outputs):
-                    total = splat(0)
-                    for column in range(0, columns, LANES):
-                        total = total + load(at(dx, (target + row) * stride + column))
-                    gradient[weight + inputs * outputs + row] = lane_sum(total)
-            units, arrived = inputs - actions, to_action and actions > 0
-            if arrived or number > 0:
-                first, stop, gate = (units, inputs, _LINEAR) if arrived else (0, units, slope)
-                layer_backward(own, weight, inputs, outputs, x, dx, source, target, first, stop, columns, gate)
-                if arrived:
-                    break
-                if activation == TANH:
-                    _tanh_backward(x, dx, source, units, columns)
+    for number in range(len(layers) - 1, -1, -1):
+        inputs, outputs, weight, source, target, actions, norm = layers[number]
+        if norm:
+            _norm_backward(values, deltas, norm, target, outputs, span)
+        units, arrived = inputs - actions, to_action and actions > 0
+        if arrived or number > 0:
+            first, stop, gate = (units, inputs, _LINEAR) if arrived else (0, units, slope)
+            layer_backward(parameters, weight, inputs, outputs, values, deltas, source, target, first, stop, span, gate)
+            if arrived:
+                break
+            if activation == TANH:
+                _tanh_backward(values, deltas, source, units, span)
+
+
+@kernel
+def differentiate(
+    gradient: ndarray,
+    layers: ndarray,
+    values: ndarray,
+    deltas: ndarray,
+    columns: int,
+    part: int,
+    parts: int,
+) -> None:
+    """From every layer's deltas to the gradient, for one `part` of its units."""
+    stride = values.shape[1]
+    for number in range(len(layers)):
+        inputs, outputs, weight, source, target, _, _ = layers[number]
+        own = outputs * part // parts, outputs * (part + 1) // parts
+        weight_gradient(gradient, weight, inputs, own, values, deltas, source, target, columns)
+        for row in range(own[0], own[1]):
+            total = splat(0)
+            for column in range(0, columns, LANES):
+                total = total + load(at(deltas, (target + row) * stride + column))
+            gradient[weight + inputs * outputs + row] = lane_sum(total)
 
 
 @helper
@@ -180,17 +188,9 @@ def _flush(x: np.float32) -> np.float32:
 
 
 @kernel
-def adam(
-    weights: ndarray,
-    target: ndarray,
-    gradient: ndarray,
-    moments: ndarray,
-    steps: int,
-    settings: tuple[float, ...],
-    tau: float,
-) -> None:
-    """Clip the gradient, take Adam's step number `steps`, and move the target by `tau`, in one pass."""
-    learning_rate, beta1, beta2, epsilon, weight_decay, max_norm = settings
+def begin_step(gradient: ndarray, steps: ndarray, max_norm: float) -> None:
+    """Count the step, and clip the gradient if there is a `max_norm`."""
+    steps[0] += 1
     if max_norm:
         squares = 0.0
         for i in range(len(gradient)):
@@ -198,14 +198,29 @@ def adam(
         shrink = np.float32(min(max_norm / (math.sqrt(squares) + 1e-6), 1.0))
         for i in range(len(gradient)):
             gradient[i] *= shrink
-    rate = np.float32(learning_rate / (1 - beta1 ** float(steps)))
-    unbias = np.float32(1 / math.sqrt(1 - beta2 ** float(steps)))
+
+
+@kernel
+def adam(
+    weights: ndarray,
+    target: ndarray,
+    gradient: ndarray,
+    first: ndarray,
+    second: ndarray,
+    steps: ndarray,
+    settings: tuple[float, ...],
+    tau: float,
+) -> None:
+    """Take Adam's step on a stretch of the parameters, and move the target by `tau`."""
+    learning_rate, beta1, beta2, epsilon, weight_decay = settings
+    rate = np.float32(learning_rate / (1 - beta1 ** float(steps[0])))
+    unbias = np.float32(1 / math.sqrt(1 - beta2 ** float(steps[0])))
     share1, share2, floor = np.float32(1 - beta1), np.float32(1 - beta2), np.float32(epsilon)
     decay, pull = np.float32(weight_decay), np.float32(tau)
-    first, second = moments[0], moments[1]
     for i in range(len(weights)):
         slope = gradient[i] + decay * weights[i]
         first[i] = mean = _flush(first[i] + share1 * (slope - first[i]))
         second[i] = square = _flush(second[i] + share2 * (slope * slope - second[i]))
-        weights[i] = weight = _flush(weights[i] - rate * mean / (np.sqrt(square) * unbias + floor))
-        target[i] = _flush(target[i] + pull * (weight - target[i]))
+        weights[i] = _flush(weights[i] - rate * mean / (np.sqrt(square) * unbias + floor))
+    for i in range(len(weights) if tau else 0):
+        target[i] = _flush(target[i] + pull * (weights[i] - target[i]))

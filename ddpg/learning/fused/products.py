@@ -6,7 +6,7 @@ transposed or copied. Each product is cut into tiles of up to twelve vectors of 
 registers. The tiles' instructions are emitted by Python loops, which unrolls them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 from typing import Any
 
@@ -29,7 +29,9 @@ from ddpg.learning.fused.simd import (
     pointer,
 )
 
+Span = tuple[int, int]  # start and stop; no sum depends on where they fall
 _INT = types.int64
+_BLOCK_FLOATS = 5120  # of activations, which stay in the first-level cache while the deltas pass by
 
 
 def _stepper(builder: Any) -> Callable[..., Any]:
@@ -42,6 +44,14 @@ def _stepper(builder: Any) -> Callable[..., Any]:
         return address
 
     return step
+
+
+def _branches(builder: Any, sizes: Any, shapes: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """Yields each shape while the builder is inside a branch that is taken if the `sizes` equal it."""
+    for shape in shapes:
+        matches = [builder.icmp_signed("==", size, size.type(value)) for size, value in zip(sizes, shape, strict=True)]
+        with builder.if_then(builder.and_(*matches)):
+            yield shape
 
 
 def _accumulate(builder: Any, start: dict[Any, Any], count: Any, factors: Callable[[Any], Any]) -> Any:
@@ -82,10 +92,8 @@ def _layer_tile(backward: bool) -> Any:
     @intrinsic
     def tile(_: Any, rows: Any, vectors: Any, arguments: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            for shape in product((4, 1), (3, 2, 1)):
-                matches = [builder.icmp_signed("==", values[i], values[i].type(shape[i])) for i in (0, 1)]
-                with builder.if_then(builder.and_(*matches)):
-                    _emit_layer_tile(builder, *shape, backward, cgutils.unpack_tuple(builder, values[2]))
+            for shape in _branches(builder, values[:2], product((4, 1), (3, 2, 1))):
+                _emit_layer_tile(builder, shape[0], shape[1], backward, cgutils.unpack_tuple(builder, values[2]))
 
         layout = types.Tuple([pointer, _INT, _INT, _INT, pointer, pointer, _INT, pointer, types.float32])
         return types.none(_INT, _INT, layout), emit
@@ -96,42 +104,36 @@ def _layer_tile(backward: bool) -> Any:
 _forward_tile, _backward_tile = _layer_tile(backward=False), _layer_tile(backward=True)
 
 
-def _emit_gradient_tile(builder: Any, rows: int, arguments: Any) -> None:
-    delta, source, stride, vectors, inputs_left, target, target_step = arguments
+def _emit_gradient_tile(builder: Any, rows: int, width: int, arguments: Any) -> None:
+    delta, source, stride, vectors, target, target_step = arguments
     step = _stepper(builder)
-    # Past the last input the tile repeats it, and stores the same sum to the same place again.
-    last = builder.sub(inputs_left, inputs_left.type(1))
-    inputs = [builder.select(builder.icmp_signed("<", last, last.type(j)), last, last.type(j)) for j in range(4)]
 
     def factors(k: Any) -> Any:
         deltas = [emit_load(builder, step(delta, (i, stride), (k, LANES))) for i in range(rows)]
-        return [emit_load(builder, step(source, (j, stride), (k, LANES))) for j in inputs], deltas
+        return [emit_load(builder, step(source, (j, stride), (k, LANES))) for j in range(width)], deltas
 
     def add_pairs(a: Any, b: Any) -> Any:
         evens = [0, 2, 8, 10, 4, 6, 12, 14]
         odds = [lane + 1 for lane in evens]
         return builder.fadd(emit_shuffle(builder, a, b, evens), emit_shuffle(builder, a, b, odds))
 
-    sums = _accumulate(builder, dict.fromkeys(product(range(4), range(rows)), VECTOR(None)), vectors, factors)
+    sums = _accumulate(builder, dict.fromkeys(product(range(width), range(rows)), VECTOR(None)), vectors, factors)
     for i in range(rows):
-        halves = add_pairs(add_pairs(sums[0, i], sums[1, i]), add_pairs(sums[2, i], sums[3, i]))
-        low, high = (emit_shuffle(builder, halves, halves, lanes) for lanes in ([0, 1, 2, 3], [4, 5, 6, 7]))
-        totals = builder.fadd(low, high)
-        for lane, j in enumerate(inputs):
-            total = builder.extract_element(totals, cgutils.int32_t(lane))
-            builder.store(total, step(target, (i, target_step), (j, 1)))
+        a, b, c, d = (sums[j % width, i] for j in range(4))
+        halves = add_pairs(add_pairs(a, b), add_pairs(c, d))
+        totals = builder.fadd(*(emit_shuffle(builder, halves, halves, [*range(half, half + width)]) for half in (0, 4)))
+        builder.store(totals, builder.bitcast(step(target, (i, target_step)), totals.type.as_pointer()), align=4)
 
 
 @intrinsic
-def _gradient_tile(_: Any, rows: Any, arguments: Any) -> Any:
-    """Sums over the batch of `delta * source`, for three outputs or one, and four inputs."""
+def _gradient_tile(_: Any, rows: Any, width: Any, arguments: Any) -> Any:
+    """Sums over the batch of `delta * source`, for three outputs or one, and four inputs or one."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        for count in (3, 1):
-            with builder.if_then(builder.icmp_signed("==", values[0], values[0].type(count))):
-                _emit_gradient_tile(builder, count, cgutils.unpack_tuple(builder, values[1]))
+        for shape in _branches(builder, values[:2], product((3, 1), (4, 1))):
+            _emit_gradient_tile(builder, shape[0], shape[1], cgutils.unpack_tuple(builder, values[2]))
 
-    return types.none(_INT, types.Tuple([pointer, pointer, _INT, _INT, _INT, pointer, _INT])), emit
+    return types.none(_INT, _INT, types.Tuple([pointer, pointer, _INT, _INT, pointer, _INT])), emit
 
 
 @helper
@@ -149,12 +151,12 @@ def layer_forward(
     values: ndarray,
     source: int,
     target: int,
-    columns: int,
+    span: Span,
     slope: float32,
 ) -> None:
     """`values[target:] = leaky_relu(W @ values[source:] + bias)`; W starts at `parameters[weight]`."""
     stride, bias = values.shape[1], weight + inputs * outputs
-    column = 0
+    column, columns = span
     while column < columns:
         vectors, row = _tile_vectors(columns - column), 0
         while row < outputs:
@@ -178,12 +180,12 @@ def layer_backward(
     target: int,
     first: int,
     stop: int,
-    columns: int,
+    span: Span,
     slope: float32,
 ) -> None:
     """The deltas of inputs `first` to `stop`: `W.T @ deltas[target:]`, times the leaky ReLU's slope."""
     stride = values.shape[1]
-    column = 0
+    column, columns = span
     while column < columns:
         vectors, row = _tile_vectors(columns - column), first
         while row < stop:
@@ -200,20 +202,24 @@ def weight_gradient(
     gradient: ndarray,
     weight: int,
     inputs: int,
-    outputs: int,
+    outputs: Span,
     values: ndarray,
     deltas: ndarray,
     source: int,
     target: int,
     columns: int,
 ) -> None:
-    """`gradient[weight:] = deltas[target:] @ values[source:].T`."""
+    """These `outputs`' rows of `gradient[weight:] = deltas[target:] @ values[source:].T`."""
     stride = values.shape[1]
-    row = 0
-    while row < outputs:
-        rows = 3 if outputs - row >= 3 else 1
-        for first in range(0, inputs, 4):
-            dy, x = at(deltas, (target + row) * stride), at(values, (source + first) * stride)
-            result = at(gradient, weight + row * inputs + first)
-            _gradient_tile(rows, (dy, x, stride, columns // LANES, inputs - first, result, inputs))
-        row += rows
+    block = max(_BLOCK_FLOATS // columns // 4, 1) * 4
+    for start in range(0, inputs, block):
+        row, stop = outputs[0], min(start + block, inputs)
+        while row < outputs[1]:
+            rows, first = 3 if outputs[1] - row >= 3 else 1, start
+            while first < stop:
+                width = 4 if stop - first >= 4 else 1
+                dy, x = at(deltas, (target + row) * stride), at(values, (source + first) * stride)
+                result = at(gradient, weight + row * inputs + first)
+                _gradient_tile(rows, width, (dy, x, stride, columns // LANES, result, inputs))
+                first += width
+            row += rows

@@ -1,0 +1,75 @@
+"""Threads that share the work of programs, for as long as that is faster."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from numpy import ndarray
+
+from ddpg.learning.fused import program
+from ddpg.learning.fused.program import Program
+
+SPELL_SECONDS = 0.05  # many time slices, so that a spell shows what other processes leave us
+MOST_SPELLS = 64
+
+
+class Governor:
+    """Says whether to work together or alone, by timing both. The times include all that happens between runs.
+
+    The slower way is tried again for one spell, after twice as many spells each time that it loses.
+    """
+
+    def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
+        self.together = True
+        self._clock, self._began, self._runs = clock, clock(), 0
+        self._other_pace = 0.0  # seconds a run, when the other way was last tried
+        self._is_trial, self._spells, self._patience = False, 0, 1
+
+    def count_run(self) -> None:
+        self._runs += 1
+        now = self._clock()
+        if now - self._began < SPELL_SECONDS:
+            return
+        pace = (now - self._began) / self._runs
+        self._began, self._runs, self._spells = now, 0, self._spells + 1
+        is_slower = pace > self._other_pace
+        if self._is_trial:
+            self._patience = min(2 * self._patience, MOST_SPELLS) if is_slower else 1
+            self._is_trial, switch = False, is_slower
+        else:
+            self._is_trial = switch = is_slower or self._spells >= self._patience
+        if switch:
+            self.together, self._other_pace, self._spells = not self.together, pace, 0
+
+
+class Crew:
+    """Runs programs on up to `threads` threads, the caller's among them. Idle helpers fall asleep."""
+
+    def __init__(self, programs: Sequence[Program], threads: int) -> None:
+        self.programs, self.threads = programs, threads
+        self.tables = tuple(one.table() for one in programs)
+        self.board, self.governor = program.new_board(), Governor()
+        self._pool = ThreadPoolExecutor(max(threads - 1, 1), "ddpg-learner")
+        self._helpers: list[Future[None] | None] = [None] * (threads - 1)
+        self._running: tuple[ndarray, int] | None = None  # a table and its ticket
+        program.prepare(self.tables, self.board, threads > 1)
+
+    def start(self, which: int) -> None:
+        """Begin a program, which may go on in the background. `finish` must come before the next."""
+        if self._helpers:
+            self.governor.count_run()
+        if not (self._helpers and self.governor.together):
+            program.run(self.tables[which])
+            return
+        self._running = self.tables[which], program.post(self.board, which, len(self.tables))
+        for number, helper in enumerate(self._helpers):
+            if helper is None or helper.done():
+                self._helpers[number] = self._pool.submit(self._help, number + 1)
+
+    def finish(self) -> None:
+        if self._running:
+            program.join(self._running[0], self.board, self._running[1], self.threads)
+            self._running = None
+
+    def _help(self, thread: int) -> None:
+        program.follow(self.tables, self.board, thread, self.threads)

@@ -1,0 +1,140 @@
+"""The CUDA path. Its logic is tested on any machine; the tests marked `needs_gpu` run the real thing."""
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+import ddpg
+from ddpg.errors import InputError
+from ddpg.learning import graphs
+from ddpg.learning.choice import choose_device, random_batch
+from ddpg.learning.graphs import GraphLearner
+from ddpg.learning.torch_learner import TorchLearner
+from ddpg.replay import Replay, serving
+from ddpg.team import Image, Step, Team
+from tests.helpers import assert_same_run, config_of, needs_gpu, task, train
+from tests.learning.test_learners import MIXED, SOLO, assert_learners_agree, build
+
+EVERYTHING = ("agent={algorithm: td3, bc_weight: 0.4, max_grad_norm: 1}", "replay.prioritized=true")
+PICTURES = Team(("a",), (2 * 195,), (2,), 0, True, 2, (Image(2, (8, 8, 3), False),))
+
+
+def graphed(policies, config):
+    return GraphLearner(TorchLearner(policies, config))
+
+
+class Tape(TorchDispatchMode):
+    """A stand-in for a CUDA graph: it notes torch's operations, and repeats them on the very same tensors."""
+
+    def __init__(self):
+        super().__init__()
+        self.operations, self.overwritten = [], []
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        keywords = keywords or {}
+        if operation._schema.is_mutable:
+            self.overwritten += [(x, x.clone()) for x in tree_leaves((arguments, keywords)) if torch.is_tensor(x)]
+        result = operation(*arguments, **keywords)
+        if not operation.is_view:
+            self.operations.append((operation, arguments, keywords, result))
+        return result
+
+    @classmethod
+    def capture(cls, work, device):
+        with cls() as tape:
+            work()
+        for tensor, before in reversed(tape.overwritten):  # a real capture computes nothing
+            tensor.data.copy_(before)
+        return tape.replay
+
+    @torch.no_grad()
+    def replay(self):
+        for operation, arguments, keywords, result in self.operations:
+            for old, new in zip(tree_leaves(result), tree_leaves(operation(*arguments, **keywords)), strict=True):
+                if torch.is_tensor(old):
+                    old.data.copy_(new)
+
+
+@pytest.mark.parametrize("team", [SOLO, MIXED])
+def test_an_update_repeated_from_a_tape_is_the_same_update(monkeypatch, team):
+    monkeypatch.setattr(graphs, "capture", Tape.capture)
+    monkeypatch.setattr(graphs, "run_on_side_stream", lambda work, device: work())
+    results = []
+    for kind in (TorchLearner, graphed):
+        (learner, parts), generator, errors = build(kind, config_of(*EVERYTHING), team), np.random.default_rng(0), []
+        for number in range(14):
+            batch = random_batch(team, 16, generator)
+            learner.update(batch, batch.action, number % 2 == 1)
+            errors.append(learner.errors().tolist())
+        results.append((learner.take_losses(), errors, [part.target_weights.tolist() for part in parts]))
+    assert len(learner.graphs) == 2
+    assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("team", [SOLO, MIXED, PICTURES])
+def test_neither_sampling_nor_an_update_reads_from_the_device(monkeypatch, team):
+    """Tensors on torch's meta device hold no numbers, so anything that would wait for a GPU fails there."""
+    monkeypatch.setattr(serving, "has_room", lambda replay, device: True)
+    config, replay = config_of(*EVERYTHING), Replay(team, 100)
+    seen = random_batch(team, 1, np.random.default_rng(0))
+    status = np.ones_like(seen.reward, np.uint8)
+    replay.add(Step(seen.observation, seen.action, seen.reward, status, seen.next_observation, np.array([False])))
+    batch = serving.Server(replay, config, None, 0, torch.device("meta")).sample([1])
+    assert batch.observation.is_meta
+    learner, _ = build(TorchLearner, config, team, "meta")
+    learner.update(batch, batch.action, True)
+    with pytest.raises(NotImplementedError, match="meta"):
+        learner.take_losses()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["env={max_episode_steps: 7, num_envs: 2, frame_stack: 3}", "agent.n_step=3", "replay.size=60"],
+        [task("Lamp"), "env={frame_stack: 2, kwargs: {length: 9}}"],
+        ["env={id: tests.games, frame_stack: 2, kwargs: {agents: 3, lengths: [2, 7, 4]}}"],
+        ["env.max_episode_steps=20", "data.input=[sampler, recorded]", "replay.prioritized=true"],
+    ],
+)
+def test_a_mirrored_replay_gives_the_same_run(monkeypatch, settings):
+    train(settings[0], "training.steps=60", "data.output=recorded", out="teacher")
+    settings = [*settings, "backend=torch", "training.updates_per_step=0.2", "checkpoint.every_episodes=0"]
+    train(*settings, "training.steps=200", out="host")
+    monkeypatch.setattr(serving, "has_room", lambda replay, device: True)
+    train(*settings, "training.steps=150", out="mirror")
+    ddpg.train({"training": {"steps": 200}}, resume="mirror")
+    assert_same_run("host", "mirror")
+
+
+def test_auto_keeps_small_networks_on_the_cpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setenv("PYTORCH_ALLOC_CONF", "")
+    assert choose_device(config_of("model.critic_hidden=[128, 128]"), SOLO).type == "cpu"
+    assert choose_device(config_of("model.critic_hidden=[256, 256]"), SOLO).type == "cuda"
+    assert choose_device(config_of(), PICTURES).type == "cuda"
+
+
+def test_a_graph_that_cannot_be_used_is_never_ignored_in_silence(caplog):
+    for setting in ("device=cpu", "backend=fused", "model.memory=gru"):
+        with pytest.raises(InputError, match="cuda_graph"):
+            config_of("cuda_graph=true", setting)
+    train("cuda_graph=true", "training.steps=1")
+    assert "cuda_graph has no effect" in caplog.text
+
+
+@needs_gpu
+@pytest.mark.parametrize("team", [SOLO, MIXED])
+@pytest.mark.parametrize("kind", [TorchLearner, graphed])
+def test_cuda_agrees_with_the_cpu(team, kind):
+    assert_learners_agree(config_of(*EVERYTHING), team, (kind, "cuda"))
+
+
+@needs_gpu
+@pytest.mark.parametrize("graph", [False, True])
+def test_a_run_on_cuda_resumes_and_evaluates(graph):
+    train(*EVERYTHING, "device=cuda", f"cuda_graph={graph}", "training.steps=200")
+    assert ddpg.train({"training": {"steps": 400}}, resume="run").updates == 300
+    assert np.isfinite(ddpg.evaluate("run", episodes=1).mean_return)

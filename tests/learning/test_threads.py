@@ -1,0 +1,126 @@
+import threading
+
+import gymnasium
+import numpy as np
+import pytest
+
+import ddpg
+from ddpg.errors import RunError
+from ddpg.learning.choice import random_batch
+from ddpg.learning.fused import crew, edges, program
+from ddpg.learning.fused.crew import Governor
+from ddpg.learning.fused.learner import FusedLearner
+from ddpg.replay import kernels
+from tests.helpers import assert_same_run, config_of, train
+from tests.learning.test_learners import MIXED, SOLO, build
+
+
+@pytest.fixture
+def always_together(monkeypatch):
+    monkeypatch.setattr(crew, "SPELL_SECONDS", float("inf"))
+
+
+def learnt(config, team, threads, updates=30):
+    learner, parts = build(lambda *arguments: FusedLearner(*arguments, threads), config, team)
+    generator = np.random.default_rng(0)
+    for number in range(updates):
+        batch = random_batch(team, config.agent.batch_size, generator)
+        learner.update(batch, batch.action, number % 2 == 1)
+    losses = learner.take_losses()
+    tensors = [tensor for part in parts for tensor in (part.weights, part.target_weights, part.moments)]
+    return losses, learner.errors().tolist(), [tensor.numpy().tobytes() for tensor in tensors]
+
+
+@pytest.mark.parametrize(
+    ("team", "settings"),
+    [
+        (SOLO, ["agent={algorithm: td3, batch_size: 100}"]),
+        (SOLO, ["agent={batch_size: 203, max_grad_norm: 0.1}", "model.critic_hidden=[190, 171]"]),
+        (SOLO, ["agent={algorithm: td3, batch_size: 1}", "model={activation: tanh, action_layer: 1}"]),
+        (MIXED, ["agent={algorithm: td3, batch_size: 45, bc_weight: 0.4}", "replay.prioritized=true"]),
+    ],
+)
+def test_any_number_of_threads_gives_the_same_bits(always_together, team, settings):
+    alone = learnt(config_of(*settings), team, 1)
+    for threads in (2, 3, 5):
+        assert learnt(config_of(*settings), team, threads) == alone
+
+
+def test_nobody_waits_for_a_helper_that_never_comes(always_together, monkeypatch):
+    alone = learnt(config_of(), SOLO, 1)
+    monkeypatch.setattr(crew.Crew, "_help", lambda self, thread: None)
+    assert learnt(config_of(), SOLO, 4) == alone
+
+
+def test_a_helper_completes_a_run_that_nobody_joins():
+    action, noise = np.zeros((1, 1), np.float32), np.ones((1, 1))
+    recorded, board = program.Program(), program.new_board()
+    for sigma in (0.5, 0.25):
+        recorded.add(edges.add_noise, action, noise, sigma)
+    tables = (recorded.table(),) * 2
+    program.post(board, 0, 2)
+    for _ in range(2):  # the second finds every call claimed
+        helper = threading.Thread(target=program.follow, args=(tables, board, 1, 2))
+        helper.start()
+        helper.join()
+        assert action.item() == 0.75
+
+
+def test_a_program_refuses_a_kernel_whose_answer_it_would_lose():
+    values = np.zeros(1, np.float32)
+    with pytest.raises(TypeError, match="returns a value"):
+        program.Program().add(kernels.prioritize, values, np.zeros(1, np.int64), values, 0.4, 100.0)
+
+
+def test_a_whole_run_is_the_same_when_its_threads_come_and_go(monkeypatch):
+    settings = ["agent={algorithm: td3, batch_size: 48}", "replay.prioritized=true", "evaluation.every_steps=250"]
+    train(*settings, "threads=1", "training.steps=900", out="one")
+    monkeypatch.setattr(crew, "SPELL_SECONDS", 0.002)
+    train(*settings, "threads=2", "training.steps=450", out="many")
+    ddpg.train({"threads": 3, "training": {"steps": 900}}, resume="many")
+    assert_same_run("one", "many")
+
+
+def test_an_environment_that_fails_beside_an_update_leaves_a_run_to_resume(always_together):
+    class Failing(gymnasium.Wrapper):
+        left = 150
+
+        def step(self, action):
+            Failing.left -= 1
+            assert Failing.left
+            return super().step(action)
+
+    def make():
+        return Failing(gymnasium.make("Pendulum-v1"))
+
+    with pytest.raises(RunError, match="step 150"):
+        train("threads=2", "training.steps=300", env=make, out="broken")
+    ddpg.train(resume="broken", env=make)
+    train("threads=1", "training.steps=300", env=make, out="whole")
+    assert_same_run("whole", "broken")
+
+
+def seconds_for(runs, together):
+    """A machine on which a run takes 1 ms alone, and `together(run)` ms with helpers."""
+    now = [0.0]
+    governor = Governor(lambda: now[0])
+    for run in range(runs):
+        governor.count_run()
+        now[0] += 1e-3 * (together(run) if governor.together else 1)
+    return now[0]
+
+
+@pytest.mark.parametrize(
+    ("together", "best"),
+    [
+        (lambda run: 0.6, 36),
+        (lambda run: 1.2, 60),
+        (lambda run: 10, 60),
+        (lambda run: 0.6 if run < 30_000 else 3, 48),
+        (lambda run: 3 if run < 30_000 else 0.6, 48),
+        (lambda run: 500 if run % 10_000 == 5000 else 0.6, 39),
+    ],
+    ids=["quiet", "a little busy", "very busy", "getting busy", "getting quiet", "with pauses"],
+)
+def test_the_governor_finds_the_faster_way(together, best):
+    assert seconds_for(60_000, together) < 1.05 * best
