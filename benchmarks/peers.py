@@ -1,35 +1,61 @@
 """TD3's steps per second beside Stable-Baselines3 and SBX, on equal settings.
 
 Each trainer runs in a process of its own, once on each number of cores, in turns. Only steps that come with
-an update are timed, after everything has been compiled. The best turn of each trainer counts.
+an update are timed, after everything has been compiled. The best turn of each trainer counts. The limit is
+the speed at which the machine would do just the update's matrix products, were they as efficient as a large one.
 """
 
 import argparse
 import contextlib
-import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from collections import defaultdict
+from itertools import product
 from typing import Any, NamedTuple
 
 import psutil
 
-WARMUP_STEPS, UNTIMED_STEPS = 500, 300
+LIMIT = "matrix-multiply limit"
+WARMUP_STEPS, UNTIMED_STEPS = 500, 100
 LEARNING_RATE, GAMMA, TAU, EXPLORATION, TARGET_NOISE, NOISE_CLIP, DELAY = 1e-3, 0.99, 0.005, 0.1, 0.2, 0.5, 2
 
 
 class Workload(NamedTuple):
     env: str
+    observations: int
+    actions: int
     width: int
     batch: int
     steps: dict[str, int]  # some seconds' worth for each trainer
 
 
 WORKLOADS = {
-    "pendulum": Workload("Pendulum-v1", 64, 100, {"ddpg": 20_000, "Stable-Baselines3": 1500, "SBX": 4000}),
+    "pendulum": Workload("Pendulum-v1", 3, 1, 64, 100, {"ddpg": 20_000, "Stable-Baselines3": 1000, "SBX": 3000}),
+    "halfcheetah": Workload("HalfCheetah-v5", 17, 6, 256, 256, {"ddpg": 1500, "Stable-Baselines3": 400, "SBX": 800}),
 }
+
+
+def operations_per_step(workload: Workload) -> float:
+    """In the matrix products of an update. A backward pass stops at the first layer, or at the action."""
+    _, observations, actions, width, batch, _ = workload
+    actor_rest, critic_rest = width * (width + actions), width * (width + 1)
+    actor, critic = width * observations + actor_rest, width * (observations + actions) + critic_rest
+    for_critics = actor + 2 * (3 * critic + critic_rest)
+    for_actor = 2 * actor + actor_rest + critic + critic_rest + width * actions
+    return 2 * batch * (for_critics + for_actor / DELAY)
+
+
+def time_limit(workload: Workload) -> float:
+    import numpy as np
+
+    side = 1024
+    left, right, result = np.ones((3, side, side), np.float32)
+    seconds = min(timeit.repeat(lambda: np.matmul(left, right, out=result), number=5, repeat=5)) / 5
+    return 2 * side**3 / seconds / operations_per_step(workload)
 
 
 def time_ours(workload: Workload, threads: int) -> float:
@@ -96,38 +122,50 @@ def time_peer(name: str, workload: Workload, threads: int) -> float:
     return workload.steps[name] / (time.perf_counter() - start)
 
 
+def time_one(name: str, workload: Workload, threads: int) -> float:
+    with contextlib.suppress(AttributeError):  # JAX takes every core that it may run on; macOS cannot limit them
+        process = psutil.Process()
+        process.cpu_affinity(process.cpu_affinity()[:threads])
+    if name == LIMIT:
+        return time_limit(workload)
+    return time_ours(workload, threads) if name == "ddpg" else time_peer(name, workload, threads)
+
+
 def measure(name: str, workload: str, threads: int) -> float:
     command = [sys.executable, "-m", "benchmarks.peers", workload, "--one", name, "--threads", str(threads)]
     environment = os.environ | {"OMP_NUM_THREADS": str(threads), "JAX_PLATFORMS": "cpu"}
     output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return float(json.loads(output.splitlines()[-1]))
+    return float(output.splitlines()[-1])
+
+
+def compare(key: str, turns: int, most_threads: int) -> None:
+    workload = WORKLOADS[key]
+    speeds: dict[str, dict[int, list[float]]] = {name: defaultdict(list) for name in (*workload.steps, LIMIT)}
+    for _, threads, name in product(range(turns), range(1, most_threads + 1), speeds):
+        speeds[name][threads].append(measure(name, key, threads))
+    best = {name: max(map(max, by_threads.values())) for name, by_threads in speeds.items()}
+    print(f"\nTD3 on {workload.env}, {workload.width}x{workload.width}, batch {workload.batch}")
+    columns = ["trainer", "steps/s", "ddpg is faster by", "share of the limit"]
+    columns += [f"turns on {threads} core(s)" for threads in speeds[LIMIT]]
+    print(f"| {' | '.join(columns)} |\n" + "|---" * len(columns) + "|")
+    for name, speed in best.items():
+        every = " | ".join("; ".join(f"{turn:,.0f}" for turn in some) for some in speeds[name].values())
+        print(f"| {name} | {speed:,.0f} | {best['ddpg'] / speed:.2f} | {speed / best[LIMIT]:.0%} | {every} |")
+    print(f"The limit is {best[LIMIT] * operations_per_step(workload) / 1e9:.0f} GFLOP/s.", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", nargs="?", default="pendulum", choices=WORKLOADS)
+    parser.add_argument("workload", nargs="?", choices=WORKLOADS, help="default: each")
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--one", help=argparse.SUPPRESS)
     parser.add_argument("--threads", type=int, default=2, help="try from one thread up to this many")
     arguments = parser.parse_args()
-    workload = WORKLOADS[arguments.workload]
     if arguments.one:
-        with contextlib.suppress(AttributeError):  # JAX takes every core that it may run on; macOS cannot limit them
-            process = psutil.Process()
-            process.cpu_affinity(process.cpu_affinity()[: arguments.threads])
-        ours = arguments.one == "ddpg"
-        print(time_ours(workload, arguments.threads) if ours else time_peer(arguments.one, workload, arguments.threads))
+        print(time_one(arguments.one, WORKLOADS[arguments.workload], arguments.threads))
         return
-    speeds: dict[str, list[tuple[float, int]]] = {name: [] for name in workload.steps}
-    for _ in range(arguments.turns):
-        for threads in range(1, arguments.threads + 1):
-            for name, turns in speeds.items():
-                turns.append((measure(name, arguments.workload, threads), threads))
-    print(f"TD3 on {workload.env}, {workload.width}x{workload.width}, batch {workload.batch}")
-    print("| trainer | steps/s | threads | ddpg is faster by | all turns |\n|---|---|---|---|---|")
-    for name, turns in speeds.items():
-        (best, threads), every = max(turns), ", ".join(f"{speed:,.0f}" for speed, _ in turns)
-        print(f"| {name} | {best:,.0f} | {threads} | {max(speeds['ddpg'])[0] / best:.1f}x | {every} |")
+    for key in [arguments.workload] if arguments.workload else WORKLOADS:
+        compare(key, arguments.turns, arguments.threads)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,89 @@
+"""The presets against their targets: three seeds each, with the best checkpoint replayed on 20 unseen episodes."""
+
+import argparse
+import csv
+import statistics
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.learning import SEEDS, Outcome, train_and_replay
+
+EPISODES = 20
+
+
+class Goal(NamedTuple):
+    mean_return: float
+    seconds: float | None  # None where the time is not the point, or is a ratio that zoo.py measures
+    settings: tuple[str, ...] = ()
+    last: bool = False  # replay the last weights, as a point on a published curve does
+
+
+GOALS = {
+    "pendulum": Goal(-200, None),
+    "mountaincar": Goal(90, 60),
+    "lunarlander": Goal(220, 180),
+    "bipedalwalker": Goal(290, 480),
+    "halfcheetah": Goal(8500, 600),
+    "hopper": Goal(3100, 600),
+    "walker2d": Goal(3800, 600),
+    "ant": Goal(3000, 600),
+    "td3-paper": Goal(5514, None, ("training.steps=100000",), last=True),
+}
+
+
+def write_curves(path: Path, outcomes: list[Outcome]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["seed", "step", "seconds", "evaluation_return"])
+        for one in outcomes:
+            writer.writerows([one.seed, step, round(seconds, 2), round(value, 1)] for step, seconds, value in one.curve)
+
+
+def table_row(name: str, outcomes: list[Outcome]) -> str:
+    goal, median = GOALS[name], statistics.median(one.mean_return for one in outcomes)
+    seconds = [one.train_seconds for one in outcomes]
+    cells = [
+        f"`{name}`",
+        f"{goal.mean_return:,}" + (f" in {goal.seconds} s" if goal.seconds else ""),
+        f"{median:,.0f}",
+        "; ".join(f"{one.mean_return:,.0f}" for one in outcomes),
+        "; ".join(f"{one.steps / 1000:g}" for one in outcomes),
+        "; ".join(f"{time:.3g}" for time in seconds),
+        "yes" if median >= goal.mean_return and max(seconds) <= (goal.seconds or float("inf")) else "no",
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("presets", nargs="*", metavar="PRESET", help=f"default: all of {', '.join(GOALS)}")
+    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
+    parser.add_argument("--threads", default="auto", help="of each run; the returns do not depend on it")
+    parser.add_argument("--at-once", type=int, default=1, help="how many runs train side by side")
+    parser.add_argument("--curves", type=Path, metavar="DIR", help="write each preset's evaluations to a CSV file here")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.presets) - set(GOALS):
+        parser.error(f"there is no target for {', '.join(sorted(unknown))}")
+
+    def one_run(name: str, seed: int) -> Outcome:
+        settings = ["device=cpu", f"threads={arguments.threads}", *GOALS[name].settings]
+        one = train_and_replay(name, seed, settings, EPISODES, GOALS[name].last)
+        print(f"{name}, seed {seed}: {one.mean_return:,.1f} after {one.train_seconds:.1f} s", file=sys.stderr)
+        return one
+
+    print("| preset | target | median | returns | thousand steps | seconds | met |\n" + "|---" * 7 + "|", flush=True)
+    with ThreadPoolExecutor(arguments.at_once) as pool:
+        names = arguments.presets or GOALS
+        runs = {name: [pool.submit(one_run, name, seed) for seed in arguments.seeds] for name in names}
+        for name, futures in runs.items():
+            outcomes = [future.result() for future in futures]
+            print(table_row(name, outcomes), flush=True)
+            if arguments.curves:
+                write_curves(arguments.curves / f"{name}.csv", outcomes)
+
+
+if __name__ == "__main__":
+    main()
