@@ -15,6 +15,7 @@ from ddpg.envs.vector import open_envs
 from ddpg.errors import InputError
 from ddpg.experiment.saved import SavedTeam
 from ddpg.experiment.weights import describe, one_copy
+from ddpg.learning.policy import Policy
 from ddpg.probing import probe_sampler, settle
 from ddpg.replay.buffer import as_row, single_step
 from ddpg.team import SOLO, Role, Team
@@ -55,6 +56,11 @@ class Agent:
             raise InputError(f"low is {bounds[0]}, which is above high, {bounds[1]}")
         self._scale = ActionScale(Box(bounds[0], bounds[1]))
         self._build()
+
+    @property
+    def _policy(self) -> Policy:
+        self._agent.finish_updates()  # a Ctrl-C may have left one running
+        return self._agent.policies[0]
 
     @property
     def actor_local(self) -> nn.Module:
@@ -103,7 +109,6 @@ class Agent:
     def _build(self) -> None:
         role = Role("policy_0", Team.of_one(self.state_size, self.action_size), (0,), ids=0, central=False)
         self._agent = TeamAgent([role], self._config)
-        (self._policy,) = self._agent.policies
         spaces = AgentSpaces(Box(-np.inf, np.inf, (self.state_size,)), self._scale.space)
         # Here the caller runs the environment, so the files name one only if the config did.
         env = self._config.env if "id" in self._config.env.model_fields_set else None
@@ -139,8 +144,9 @@ class Agent:
 
     def __getstate__(self) -> dict[str, Any]:
         # A plain copy would cut the modules off from the memory that the learner works on.
+        self._agent.finish_updates()
         rows = self._agent.replay.rows_since(np.zeros(1, np.int64))
-        fields = {name: value for name, value in vars(self).items() if name not in ("_agent", "_policy")}
+        fields = {name: value for name, value in vars(self).items() if name != "_agent"}
         return {"fields": fields, "agent": self._agent.state_dict(), "rows": rows}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -79,7 +79,7 @@ class TeamAgent:
         return self.exploration.random_action()
 
     def remember(self, step: Step) -> None:
-        self._finish_updates()
+        self.finish_updates()
         self.player.took(step.action)
         self.replay.add(step)
         self.observe(step.observation, step.status)
@@ -120,7 +120,7 @@ class TeamAgent:
     def learn(self) -> list[Losses[float]]:
         """Complete the updates that the steps so far have earned."""
         self._update(self.steps)
-        self._finish_updates()
+        self.finish_updates()
         losses, self._losses = self._losses, []
         for report in losses:
             if not math.isfinite(report.critic_loss + (report.actor_loss or 0.0)):
@@ -139,7 +139,7 @@ class TeamAgent:
             if not len(self.replay):  # before the first live step, even a recording with no share is all there is
                 shares = [0, *(shares[1:] if any(shares[1:]) else [1] * len(shares[1:]))]
             if self.config.replay.prioritized:  # a draw depends on the errors of the update before
-                self._finish_updates()
+                self.finish_updates()
             self.updates += 1
             batch = self.server.sample(shares)
             shape, smoothed = batch.action.shape, settings.target_noise
@@ -147,7 +147,8 @@ class TeamAgent:
             self._is_updating = True
             self.learner.update(batch, noise, self.updates % (settings.actor_delay or 1) == 0)
 
-    def _finish_updates(self) -> None:
+    def finish_updates(self) -> None:
+        """Wait for an update that is still running."""
         if self._is_updating:
             self._losses += self.learner.take_losses()
             if self.config.replay.prioritized:

@@ -70,12 +70,14 @@ def run_on_side_stream(work: Callable[[], None], device: torch.device) -> None:
 
 def capture(work: Callable[[], None], device: torch.device) -> Callable[[], None]:
     """Record what `work` asks of the GPU, without doing it. Returns the function that does it."""
-    graph = torch.cuda.CUDAGraph()
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream(device)
     try:
         with torch.cuda.device(device), torch.cuda.graph(graph, stream=torch.cuda.Stream(device)):
             work()
     except RuntimeError as error:
+        torch.cuda.set_stream(stream)  # a spoilt capture fails again as it ends, before torch has put this back
+        cause = error.__context__ or error
         raise RunError(
-            f"the update cannot be captured as a CUDA graph ({summarize(error)}); resume with cuda_graph=false"
+            f"the update cannot be captured as a CUDA graph ({summarize(cause)}); resume with cuda_graph=false"
         ) from error
     return graph.replay

@@ -29,10 +29,11 @@ class TorchLearner:
 
     @torch.enable_grad()
     def update(self, arrays: Batch[Any], noise: Any, with_actor: bool) -> None:
+        """`with_actor` is true on every `actor_delay`-th update: TD3's delay."""
         batch = Batch(*map(self.tensor, arrays))
         next_action = self.next_action(batch, self.tensor(noise))
         for policy in self.policies:
-            critic_loss, mean_q = self.critic_loss(policy, batch, next_action)
+            critic_loss, mean_q, self.sample_errors[policy] = self.critic_loss(policy, batch, next_action)
             policy.critic.descend(critic_loss)
             measured = [critic_loss, mean_q]
             if with_actor:
@@ -51,19 +52,18 @@ class TorchLearner:
         action = (action + (sigma * noise).clamp(-clip, clip)).clamp(-1, 1)
         return action * batch.next_present[:, self.owners]  # an agent that has left does nothing
 
-    def critic_loss(self, policy: Policy, batch: Batch[Tensor], next_action: Tensor) -> tuple[Tensor, Tensor]:
-        """Mean squared Bellman error against the most pessimistic target critic, and the mean value."""
+    def critic_loss(self, policy: Policy, batch: Batch[Tensor], next_action: Tensor) -> tuple[Tensor, ...]:
+        """The Bellman loss against the most pessimistic target critic; the mean value; each sample's error."""
         view, critic = policy.view, policy.critic
         with torch.no_grad():
             next_value = view.value(critic.target, batch.next_observation, next_action).amin(dim=-1)
-            target = view.own(batch.reward) + view.own(batch.discount) * next_value
+            target = view.own(batch.reward) + view.own(batch.discount) * next_value  # discount: gamma ** n * (1 - done)
         value = view.value(critic.local, batch.observation, batch.action)  # (batch, member, critic)
         error = value - target[..., None]
         loss = error.square()
         if self.prioritized:  # LAP: an error above 1 is drawn more often, so its loss grows only linearly
             loss = torch.where(error.abs() > 1, 2 * error.abs() - 1, loss)
-            self.sample_errors[policy] = view.largest(error.detach().abs(), batch.present)
-        return view.mean(loss, batch.present), view.mean(value, batch.present)
+        return view.mean(loss, batch.present), view.mean(value, batch.present), view.largest(error, batch.present)
 
     def actor_loss(self, policy: Policy, batch: Batch[Tensor]) -> tuple[Tensor, Tensor]:
         """Minus the first critic's value of the actor's choice, and the saturated share of its actions."""
@@ -95,9 +95,10 @@ class TorchLearner:
         return action.clamp(-1, 1).cpu().numpy()
 
     def observe(self, observation: np.ndarray, present: np.ndarray) -> None:
-        joint, here = self.tensor(observation), self.tensor(present) > 0
+        joint = self.tensor(observation)
         for policy in self.policies:
-            seen = policy.view.observations(joint)[policy.view.own(here)]
+            here = self.tensor(np.flatnonzero(present[:, list(policy.role.members)]))
+            seen = policy.view.observations(joint).flatten(0, 1)[here]
             policy.actor.local.perception.observe(seen)
             policy.critic.local.perception.observe(policy.view.state(joint) if policy.role.central else seen)
 

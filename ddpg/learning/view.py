@@ -39,8 +39,8 @@ class View:
         return (by_member.mean(dim=-1) * weight).sum() / weight.sum().clamp(min=1)
 
     def largest(self, by_member: Tensor, present: Tensor) -> Tensor:
-        """(batch, member, any) sizes to each sample's largest among the members that were present."""
-        return (by_member.amax(dim=-1) * self.own(present)).amax(dim=-1)
+        """Each sample's largest size in (batch, member, any), among the members that were present."""
+        return (by_member.detach().abs().amax(dim=-1) * self.own(present)).amax(dim=-1)
 
     def observations(self, observation: Tensor) -> Tensor:
         """(..., joint observation) to each member's id and observation: (..., member, feature)."""

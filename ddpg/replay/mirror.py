@@ -1,7 +1,7 @@
 """A copy of the replay's observations on a GPU, so that each crosses the bus once, not each time it is drawn.
 
 The host keeps the whole store, for saving. It also draws the rows and sums their rewards, so a GPU gets the same
-batches as a CPU, and is never waited for.
+batches as a CPU, and nothing is read back from it.
 """
 
 import logging
@@ -14,11 +14,14 @@ from ddpg.replay.store import Replay
 
 log = logging.getLogger("ddpg")
 
+_BYTES_AT_ONCE = 16_000_000
+
 
 def has_room(replay: Replay, device: torch.device) -> bool:
     """Whether this is a GPU on which a mirror leaves half of the free memory to the networks."""
     if device.type != "cuda":
         return False
+    torch.cuda.empty_cache()  # what an earlier run in this process freed would count as used
     size = replay.floats.nbytes + replay.pixels.nbytes
     if not (fits := size <= torch.cuda.mem_get_info(device)[0] / 2):
         log.warning("The replay's %.1f GB stay off the GPU; a smaller replay.size would be faster.", size / 1e9)
@@ -50,10 +53,12 @@ class Mirror:
         replay = self.replay
         if (replay.written != self.written).any():
             rows = replay.lane_rows(np.maximum(self.written, replay.written - replay.lane_size), replay.written)
-            places = self._send(rows)
-            for source, copy in zip(self.sources, self.copies, strict=True):
-                if source.shape[1]:
-                    copy.index_copy_(0, places, self._send(source[rows]))
+            at_once = max(1, _BYTES_AT_ONCE // replay.row_bytes)  # after a resume, every row is new
+            for start in range(0, len(rows), at_once):
+                places = self._send(some := rows[start : start + at_once])
+                for source, copy in zip(self.sources, self.copies, strict=True):
+                    if source.shape[1]:
+                        copy.index_copy_(0, places, self._send(source[some]))
             self.written = replay.written.copy()
 
     def _send(self, array: np.ndarray) -> Tensor:

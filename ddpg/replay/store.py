@@ -118,13 +118,14 @@ class Replay:
     def state_dict(self) -> dict[str, Any]:
         """All but the rows, which `rows_since` hands out in pieces."""
         state = {name: getattr(self, name).copy() for name in ("written", "unfinished", "generator")}
-        return state | {"priorities": self.priorities.state_dict()}
+        return state | ({"priorities": self.priorities.state_dict()} if len(self.priorities.values) else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Call it after `put_rows`."""
         for name in ("written", "unfinished", "generator"):
             getattr(self, name)[:] = state[name]
-        self.priorities.load_state_dict(state["priorities"])
+        if len(self.priorities.values):
+            self.priorities.load_state_dict(state["priorities"])
         self.steps = int(np.count_nonzero(self.status[: self.rings[0]].any(axis=1)))
 
     def rows_since(self, written: np.ndarray) -> dict[str, np.ndarray]:

@@ -12,7 +12,7 @@ from ddpg.learning import graphs
 from ddpg.learning.choice import choose_device, random_batch
 from ddpg.learning.graphs import GraphLearner
 from ddpg.learning.torch_learner import TorchLearner
-from ddpg.replay import Replay, serving
+from ddpg.replay import Replay, mirror, serving
 from ddpg.team import Image, Step, Team
 from tests.helpers import assert_same_run, config_of, needs_gpu, task, train
 from tests.learning.test_learners import MIXED, SOLO, assert_learners_agree, build
@@ -84,6 +84,7 @@ def test_neither_sampling_nor_an_update_reads_from_the_device(monkeypatch, team)
     batch = serving.Server(replay, config, None, 0, torch.device("meta")).sample([1])
     assert batch.observation.is_meta
     learner, _ = build(TorchLearner, config, team, "meta")
+    learner.observe(seen.observation, status)
     learner.update(batch, batch.action, True)
     with pytest.raises(NotImplementedError, match="meta"):
         learner.take_losses()
@@ -103,6 +104,7 @@ def test_a_mirrored_replay_gives_the_same_run(monkeypatch, settings):
     settings = [*settings, "backend=torch", "training.updates_per_step=0.2", "checkpoint.every_episodes=0"]
     train(*settings, "training.steps=200", out="host")
     monkeypatch.setattr(serving, "has_room", lambda replay, device: True)
+    monkeypatch.setattr(mirror, "_BYTES_AT_ONCE", 1000)
     train(*settings, "training.steps=150", out="mirror")
     ddpg.train({"training": {"steps": 200}}, resume="mirror")
     assert_same_run("host", "mirror")
@@ -133,8 +135,18 @@ def test_cuda_agrees_with_the_cpu(team, kind):
 
 
 @needs_gpu
-@pytest.mark.parametrize("graph", [False, True])
-def test_a_run_on_cuda_resumes_and_evaluates(graph):
-    train(*EVERYTHING, "device=cuda", f"cuda_graph={graph}", "training.steps=200")
+@pytest.mark.parametrize(
+    "settings",
+    [
+        [],
+        ["cuda_graph=true"],
+        ["cuda_graph=true", task("Lamp"), "env.frame_stack=2"],
+        ["cuda_graph=true", task("Reach"), "replay.hindsight=true"],
+        ["model={actor: 'tests.own_networks:Actor', critic: 'tests.own_networks:Critic'}"],
+        ["model.memory=gru"],
+    ],
+)
+def test_a_run_on_cuda_resumes_and_evaluates(settings):
+    train(*EVERYTHING, *settings, "device=cuda", "training.steps=200")
     assert ddpg.train({"training": {"steps": 400}}, resume="run").updates == 300
     assert np.isfinite(ddpg.evaluate("run", episodes=1).mean_return)

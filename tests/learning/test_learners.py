@@ -201,8 +201,8 @@ def test_moments_of_dead_units_never_become_denormal():
 
 
 def huber_loss(self, policy, batch, next_action, original=TorchLearner.critic_loss):
-    loss, mean_q = original(self, policy, batch, next_action)
-    return loss.sqrt(), mean_q
+    loss, *rest = original(self, policy, batch, next_action)
+    return loss.sqrt(), *rest
 
 
 @pytest.mark.parametrize(

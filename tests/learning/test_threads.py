@@ -52,6 +52,29 @@ def test_nobody_waits_for_a_helper_that_never_comes(always_together, monkeypatch
     assert learnt(config_of(), SOLO, 4) == alone
 
 
+def test_it_works_alone_where_no_thread_may_start(always_together, monkeypatch):
+    def refuse(*arguments):
+        raise RuntimeError("cannot schedule new futures after interpreter shutdown")
+
+    alone = learnt(config_of(), SOLO, 1)
+    monkeypatch.setattr(crew.ThreadPoolExecutor, "submit", refuse)
+    assert learnt(config_of(), SOLO, 2) == alone
+
+
+def test_an_agent_completes_an_interrupted_update_before_it_is_used(always_together, monkeypatch):
+    def interrupt(self):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(crew.Crew, "_help", lambda self, thread: None)
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    whole, cut = (ddpg.Agent(1, 1, cfg=config_of("threads=2", "training.warmup_steps=0")) for _ in range(2))
+    whole.step([1], [0], 1, [1], False)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(FusedLearner, "take_losses", interrupt)
+        cut.step([1], [0], 1, [1], False)
+    assert cut.act([1], add_noise=False) == whole.act([1], add_noise=False)
+
+
 def test_a_helper_completes_a_run_that_nobody_joins():
     action, noise = np.zeros((1, 1), np.float32), np.ones((1, 1))
     recorded, board = program.Program(), program.new_board()

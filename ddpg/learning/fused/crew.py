@@ -4,8 +4,6 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from numpy import ndarray
-
 from ddpg.learning.fused import program
 from ddpg.learning.fused.program import Program
 
@@ -51,25 +49,31 @@ class Crew:
         self.board, self.governor = program.new_board(), Governor()
         self._pool = ThreadPoolExecutor(max(threads - 1, 1), "ddpg-learner")
         self._helpers: list[Future[None] | None] = [None] * (threads - 1)
-        self._running: tuple[ndarray, int] | None = None  # a table and its ticket
+        self._is_running = False
         program.prepare(self.tables, self.board, threads > 1)
 
     def start(self, which: int) -> None:
-        """Begin a program, which may go on in the background. `finish` must come before the next."""
+        """Begin a program, which may go on in the background until `finish`."""
+        self.finish()
         if self._helpers:
             self.governor.count_run()
         if not (self._helpers and self.governor.together):
             program.run(self.tables[which])
             return
-        self._running = self.tables[which], program.post(self.board, which, len(self.tables))
+        self._is_running = True  # first, so that a Ctrl-C in between cannot hide a run
+        program.post(self.board, which, len(self.tables))
         for number, helper in enumerate(self._helpers):
             if helper is None or helper.done():
-                self._helpers[number] = self._pool.submit(self._help, number + 1)
+                try:
+                    self._helpers[number] = self._pool.submit(self._help, number + 1)
+                except RuntimeError:  # no thread may start, as once the main one has ended
+                    self._helpers = []
+                    return
 
     def finish(self) -> None:
-        if self._running:
-            program.join(self._running[0], self.board, self._running[1], self.threads)
-            self._running = None
+        if self._is_running:
+            program.join(self.tables, self.board, self.threads)
+            self._is_running = False
 
     def _help(self, thread: int) -> None:
         program.follow(self.tables, self.board, thread, self.threads)

@@ -66,7 +66,7 @@ def prepare(tables: tuple[ndarray, ...], board: ndarray, with_helpers: bool) -> 
     """Compile what runs these tables, so that the first run does not wait for it."""
     needed: list[tuple[Any, tuple[Any, ...]]] = [(run, tables[:1])]
     if with_helpers:
-        needed += [(post, (board, 0, 0)), (join, (tables[0], board, 0, 0)), (follow, (tables, board, 0, 0))]
+        needed += [(post, (board, 0, 0)), (join, (tables, board, 0)), (follow, (tables, board, 0, 0))]
     for function, example in needed:
         _compiled(function, example)
 
@@ -196,19 +196,19 @@ def run(table: ndarray) -> None:
 
 
 @kernel
-def post(board: ndarray, which: int, programs: int) -> int:
-    """Offer a run of one of the programs to the threads that `follow`. Returns its ticket."""
-    ticket = _read(board, _DONE)
-    _raise_to(board, _POSTED, ticket * programs + which)
-    return int(ticket)
+def post(board: ndarray, which: int, programs: int) -> None:
+    """Offer a run of one of the programs to the threads that `follow`. The run before must be complete."""
+    _raise_to(board, _POSTED, _read(board, _DONE) * programs + which)
 
 
 @free_kernel
-def join(table: ndarray, board: ndarray, ticket: int, threads: int) -> None:
-    """Work on the run that was posted, until it is complete."""
-    _raise_to(board, _JOINED, ticket)
-    _work(table, board, ticket, 0, threads)
-    _wait(board, ticket + len(table))
+def join(tables: tuple[ndarray, ...], board: ndarray, threads: int) -> None:
+    """Work on the run that was posted last, until it is complete."""
+    ticket, which = divmod(_read(board, _POSTED), len(tables))
+    if ticket:
+        _raise_to(board, _JOINED, ticket)
+        _work(tables[which], board, ticket, 0, threads)
+        _wait(board, ticket + len(tables[which]))
 
 
 @free_kernel
