@@ -17,7 +17,7 @@ class Goal(NamedTuple):
     mean_return: float
     seconds: float | None  # None where the time is not the point, or is a ratio that zoo.py measures
     settings: tuple[str, ...] = ()
-    last: bool = False  # replay the last weights, as a point on a published curve does
+    last: bool = False  # a point on a published curve: the last weights, and the mean over seeds
 
 
 GOALS = {
@@ -43,16 +43,17 @@ def write_curves(path: Path, outcomes: list[Outcome]) -> None:
 
 
 def table_row(name: str, outcomes: list[Outcome]) -> str:
-    goal, median = GOALS[name], statistics.median(one.mean_return for one in outcomes)
+    goal = GOALS[name]
+    score = (statistics.mean if goal.last else statistics.median)(one.mean_return for one in outcomes)
     seconds = [one.train_seconds for one in outcomes]
     cells = [
         f"`{name}`",
         f"{goal.mean_return:,}" + (f" in {goal.seconds} s" if goal.seconds else ""),
-        f"{median:,.0f}",
+        f"{score:,.0f}",
         "; ".join(f"{one.mean_return:,.0f}" for one in outcomes),
         "; ".join(f"{one.steps / 1000:g}" for one in outcomes),
-        "; ".join(f"{time:.3g}" for time in seconds),
-        "yes" if median >= goal.mean_return and max(seconds) <= (goal.seconds or float("inf")) else "no",
+        "; ".join(f"{time:.0f}" if time >= 10 else f"{time:.2g}" for time in seconds),
+        "yes" if score >= goal.mean_return and max(seconds) <= (goal.seconds or float("inf")) else "no",
     ]
     return f"| {' | '.join(cells)} |"
 
@@ -74,7 +75,7 @@ def main() -> None:
         print(f"{name}, seed {seed}: {one.mean_return:,.1f} after {one.train_seconds:.1f} s", file=sys.stderr)
         return one
 
-    print("| preset | target | median | returns | thousand steps | seconds | met |\n" + "|---" * 7 + "|", flush=True)
+    print("| preset | target | return | by seed | thousand steps | seconds | met |\n" + "|---" * 7 + "|", flush=True)
     with ThreadPoolExecutor(arguments.at_once) as pool:
         names = arguments.presets or GOALS
         runs = {name: [pool.submit(one_run, name, seed) for seed in arguments.seeds] for name in names}

@@ -1,7 +1,7 @@
-"""Seconds of training until Pendulum-v1 is solved: our preset, and the peers on RL Zoo's TD3 settings.
+"""Seconds of training until Pendulum-v1 is solved: our preset, and each trainer on RL Zoo's TD3 settings.
 
-A peer stops at its first evaluation of -200 or more, on the 20 episodes that our best checkpoint is replayed on.
-Ours is the time of the preset's whole run. Start-up, compiling and evaluation are left out of all.
+On those settings a trainer stops at its first evaluation of -200 or more, on 20 episodes. The preset's time is that
+of its whole run. Start-up, compiling and evaluation are left out of all.
 """
 
 import argparse
@@ -16,6 +16,19 @@ from benchmarks.race import EPISODES, GOALS
 PEERS = {"SBX": "sbx", "Stable-Baselines3": "stable_baselines3"}
 WARMUP_STEPS, MOST_STEPS, EVERY_STEPS = 10_000, 20_000, 250
 SOLVED = GOALS["pendulum"].mean_return
+OURS = {
+    "ddpg, `pendulum` preset": ("pendulum", []),
+    "ddpg, RL Zoo's settings": (
+        "td3-paper",
+        [
+            "env.id=Pendulum-v1",
+            "agent={gamma: 0.98, batch_size: 256}",
+            "replay.size=200000",
+            f"training={{steps: {MOST_STEPS}, target_return: {SOLVED}}}",
+            f"evaluation={{every_steps: {EVERY_STEPS}, episodes: {EPISODES}}}",
+        ],
+    ),
+}
 
 
 def mean_return(model: Any) -> float:
@@ -38,6 +51,7 @@ def time_peer(module: str, seed: int) -> tuple[float, float]:
         "MlpPolicy",
         "Pendulum-v1",
         gamma=0.98,
+        batch_size=256,
         buffer_size=200_000,
         learning_starts=WARMUP_STEPS,
         learning_rate=1e-3,
@@ -65,17 +79,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     os.environ["JAX_PLATFORMS"] = "cpu"
-    results: dict[str, list[tuple[float, float]]] = {name: [] for name in ("ddpg", *PEERS)}
+    results: dict[str, list[tuple[float, float]]] = {name: [] for name in (*OURS, *PEERS)}
     for seed in parser.parse_args().seeds:
-        ours = train_and_replay("pendulum", seed, [], EPISODES)
-        results["ddpg"].append((ours.mean_return, ours.train_seconds))
+        for name, (preset, settings) in OURS.items():
+            ours = train_and_replay(preset, seed, ["device=cpu", *settings], EPISODES)
+            results[name].append((ours.mean_return, ours.train_seconds))
         for name, module in PEERS.items():
             results[name].append(time_peer(module, seed))
     medians = {name: statistics.median(seconds for _, seconds in runs) for name, runs in results.items()}
-    print("| trainer | median seconds | times ours | seconds | returns |\n|---|---|---|---|---|")
+    print("| trainer | median seconds | times the fastest | seconds | returns |\n|---|---|---|---|---|")
     for name, runs in results.items():
         times, returns = "; ".join(f"{run[1]:.3g}" for run in runs), "; ".join(f"{run[0]:.0f}" for run in runs)
-        print(f"| {name} | {medians[name]:.3g} | {medians[name] / medians['ddpg']:.0f} | {times} | {returns} |")
+        print(f"| {name} | {medians[name]:.3g} | {medians[name] / min(medians.values()):.0f} | {times} | {returns} |")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-# Pendulum-v1 with DDPG, solved in about a second.
+# Pendulum-v1 with DDPG, solved in about half a second.
 env:
   id: Pendulum-v1
 agent:
@@ -9,5 +9,9 @@ agent:
   n_step: 3
   preactivation_penalty: 1e-2
 training:
-  steps: 5000
+  steps: 3000
   warmup_steps: 500
+evaluation:
+  every_steps: 500
+checkpoint:
+  every_episodes: 5
