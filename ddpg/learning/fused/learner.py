@@ -76,13 +76,13 @@ class FusedLearner:
         self.team = policies[0].role.team
         self.policies = [FusedPolicy(policy, config.agent.batch_size, threads) for policy in policies]
         self.observation_size = self.team.observation_size
-        self._batch = empty_batch(self.team, config.agent.batch_size)
-        self._noise = np.zeros_like(self._batch.action)
-        self._inputs = (*self._batch, self._noise)
+        batch = empty_batch(self.team, config.agent.batch_size)
+        noise = np.zeros_like(batch.action)
+        self._inputs = (*batch, noise)
         self._acting: dict[tuple[int, ...], Acting] = {}
         self._losses: list[Losses[float]] = []
         self._running_with_actor: bool | None = None  # None between updates
-        self.crew = Crew([self.record(self._batch, self._noise, with_actor) for with_actor in (False, True)], threads)
+        self.crew = Crew([self.record(batch, noise, with_actor) for with_actor in (False, True)], threads)
 
     def update(self, batch: Batch[np.ndarray], noise: np.ndarray, with_actor: bool) -> None:
         self._finish()
