@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 
 from ddpg.compiling import helper, kernel
-from ddpg.learning.fused.products import Span, layer_backward, layer_forward, weight_gradient
+from ddpg.learning.fused.products import Span, gradient_rows, layer_backward, layer_forward, weight_gradient
 from ddpg.learning.fused.simd import (
     LANES,
     Vector,
@@ -172,7 +172,7 @@ def differentiate(
     stride = values.shape[1]
     for number in range(len(layers)):
         inputs, outputs, weight, source, target, _, _ = layers[number]
-        own = outputs * part // parts, outputs * (part + 1) // parts
+        own = gradient_rows(outputs, part, parts)
         weight_gradient(gradient, weight, inputs, own, values, deltas, source, target, columns)
         for row in range(own[0], own[1]):
             total = splat(0)

@@ -92,7 +92,7 @@ def _layer_tile(backward: bool) -> Any:
     @intrinsic
     def tile(_: Any, rows: Any, vectors: Any, arguments: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            for shape in _branches(builder, values[:2], product((4, 1), (3, 2, 1))):
+            for shape in _branches(builder, values[:2], [(6, 2), *product((4, 1), (3, 2, 1))]):
                 _emit_layer_tile(builder, shape[0], shape[1], backward, cgutils.unpack_tuple(builder, values[2]))
 
         layout = types.Tuple([pointer, _INT, _INT, _INT, pointer, pointer, _INT, pointer, types.float32])
@@ -138,8 +138,16 @@ def _gradient_tile(_: Any, rows: Any, width: Any, arguments: Any) -> Any:
 
 @helper
 def _tile_vectors(columns_left: int) -> int:
+    """Two are a cache line, so a tile's inputs stay in the first-level cache while the weights pass by."""
     vectors = columns_left // LANES
-    return 2 if vectors == 4 else min(vectors, 3)  # two and two beat three and one
+    return vectors if vectors <= 3 else 2
+
+
+@helper
+def _tile_rows(rows_left: int, vectors: int) -> int:
+    if vectors == 2 and rows_left >= 6 and rows_left != 8:  # four and four beat six, one and one
+        return 6
+    return 4 if rows_left >= 4 else 1
 
 
 @helper
@@ -160,7 +168,7 @@ def layer_forward(
     while column < columns:
         vectors, row = _tile_vectors(columns - column), 0
         while row < outputs:
-            rows = 4 if outputs - row >= 4 else 1
+            rows = _tile_rows(outputs - row, vectors)
             weights, biases = at(parameters, weight + row * inputs), at(parameters, bias + row)
             x, y = at(values, source * stride + column), at(values, (target + row) * stride + column)
             _forward_tile(rows, vectors, (weights, inputs, 1, inputs, x, y, stride, biases, slope))
@@ -189,12 +197,19 @@ def layer_backward(
     while column < columns:
         vectors, row = _tile_vectors(columns - column), first
         while row < stop:
-            rows = 4 if stop - row >= 4 else 1
+            rows = _tile_rows(stop - row, vectors)
             weights, place = at(parameters, weight + row), (source + row) * stride + column
             dy, dx, gates = at(deltas, target * stride + column), at(deltas, place), at(values, place)
             _backward_tile(rows, vectors, (weights, 1, inputs, outputs, dy, dx, stride, gates, slope))
             row += rows
         column += vectors * LANES
+
+
+@helper
+def gradient_rows(outputs: int, part: int, parts: int) -> Span:
+    """One `part` of a layer's outputs, cut between whole tiles."""
+    tiles = -(-outputs // 3)
+    return 3 * (tiles * part // parts), min(3 * (tiles * (part + 1) // parts), outputs)
 
 
 @helper
