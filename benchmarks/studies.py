@@ -1,10 +1,10 @@
 """How a study scales: one worker against all cores, and its own cost for each run as it grows."""
 
-import os
 import tempfile
 import time
 
 from benchmarks.learning import command
+from ddpg.cores import usable_cores
 from ddpg.study.running import Request, run_study
 
 TINY = ("env.max_episode_steps=5", "training.steps=5", "evaluation.episodes=1", "replay.size=100")
@@ -28,7 +28,7 @@ def own_cost(runs: int) -> tuple[float, float]:
 def main() -> None:
     own_cost(2)  # compiles the kernels, and imports what the report needs
     together, alone = seconds_for_twenty(), seconds_for_twenty("--workers", 1)
-    print(f"20 seeds: {together:.1f} s on {os.cpu_count()} cores, {alone:.1f} s on one: {alone / together:.2f} times")
+    print(f"20 seeds: {together:.1f} s on {usable_cores()} cores, {alone:.1f} s on one: {alone / together:.2f} times")
     for runs in (20, 200):
         cpu, wall = own_cost(runs)
         print(

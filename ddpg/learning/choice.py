@@ -10,6 +10,7 @@ import torch
 
 from ddpg.config import Config
 from ddpg.config.conflicts import fused_obstacle
+from ddpg.cores import usable_cores
 from ddpg.errors import InputError
 from ddpg.learning.fused.learner import FusedLearner
 from ddpg.learning.fused.network import LayoutError
@@ -65,7 +66,7 @@ class Threads(NamedTuple):
 def choose_threads(config: Config, team: Team) -> Threads:
     """Call it before torch's setting is changed: that follows the cores and OMP_NUM_THREADS."""
     if config.threads != "auto":
-        return Threads(config.threads, min(config.threads, os.cpu_count() or 1))
+        return Threads(config.threads, min(config.threads, usable_cores()))
     cores = torch.get_num_threads()
     return Threads(cores, min(cores, 4)) if _is_large(config, team) else Threads(1, min(cores, 2))
 

@@ -31,10 +31,10 @@ class Server:
         scratch = Replay(Team.of_one(1, 1), size=2, prioritized=True)
         scratch.add(single_step(scratch.team, 0, 0, 0, 0, False, False))
         Batcher(scratch, 1, 1).transitions(rows := scratch.draw(1))
-        scratch.observations(rows)
         if self.config.replay.prioritized:
             scratch.priorities.update(rows, np.zeros(1, np.float32))
         if self.goals or self.config.model.memory != "none":
+            scratch.observations(rows)
             scratch.extent(rows)
 
     def sample(self, shares: Sequence[float]) -> Batch[np.ndarray]:

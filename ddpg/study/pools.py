@@ -11,8 +11,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
-import psutil
-
+from ddpg.cores import usable_cores
 from ddpg.errors import InputError, summarize
 from ddpg.imports import import_module
 from ddpg.study.jobs import Job, Outcome, bring_home, for_travel, run_job
@@ -20,12 +19,6 @@ from ddpg.study.jobs import Job, Outcome, bring_home, for_travel, run_job
 ATTEMPTS = 3  # at a job whose worker dies
 _SECONDS_TO_SAVE = 20
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-
-
-def usable_cores() -> int:
-    with contextlib.suppress(AttributeError):
-        return len(psutil.Process().cpu_affinity())
-    return os.cpu_count() or 1
 
 
 class LocalPool:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ddpg.config import Config, ConfigSource
 from ddpg.config.yaml_files import yaml_dump
+from ddpg.cores import usable_cores
 from ddpg.errors import InputError, RunError
 from ddpg.experiment import folder as layout
 from ddpg.experiment.studies import Index, is_study, read_index, read_result
@@ -15,7 +16,7 @@ from ddpg.files import PathLike, as_path
 from ddpg.study import plan
 from ddpg.study.findings import Findings, RunRecord
 from ddpg.study.jobs import Job, Outcome
-from ddpg.study.pools import ClusterPool, LocalPool, Pool, run_jobs, usable_cores
+from ddpg.study.pools import ClusterPool, LocalPool, Pool, run_jobs
 from ddpg.study.search import Search
 
 log = logging.getLogger("ddpg")

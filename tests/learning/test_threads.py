@@ -6,7 +6,7 @@ import pytest
 
 import ddpg
 from ddpg.errors import RunError
-from ddpg.learning.choice import random_batch
+from ddpg.learning.choice import choose_threads, random_batch
 from ddpg.learning.fused import crew, edges, program
 from ddpg.learning.fused.crew import Governor
 from ddpg.learning.fused.learner import FusedLearner
@@ -66,7 +66,7 @@ def test_an_agent_completes_an_interrupted_update_before_it_is_used(always_toget
         raise KeyboardInterrupt
 
     monkeypatch.setattr(crew.Crew, "_help", lambda self, thread: None)
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr("ddpg.learning.choice.usable_cores", lambda: 2)
     whole, cut = (ddpg.Agent(1, 1, cfg=config_of("threads=2", "training.warmup_steps=0")) for _ in range(2))
     whole.step([1], [0], 1, [1], False)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -123,10 +123,10 @@ def test_an_environment_that_fails_beside_an_update_leaves_a_run_to_resume(alway
     assert_same_run("whole", "broken")
 
 
-def seconds_for(runs, together):
+def seconds_for(runs, together, idle_cores=1):
     """A machine on which a run takes 1 ms alone, and `together(run)` ms with helpers."""
     now = [0.0]
-    governor = Governor(lambda: now[0])
+    governor = Governor(lambda: now[0], lambda: idle_cores * now[0])
     for run in range(runs):
         governor.count_run()
         now[0] += 1e-3 * (together(run) if governor.together else 1)
@@ -147,3 +147,16 @@ def seconds_for(runs, together):
 )
 def test_the_governor_finds_the_faster_way(together, best):
     assert seconds_for(60_000, together) < 1.05 * best
+
+
+def test_a_short_run_loses_one_spell_where_no_core_is_idle():
+    assert seconds_for(3000, lambda run: 3, idle_cores=0) < 3 + crew.SPELL_SECONDS
+
+
+def test_helpers_come_back_where_the_system_never_reports_an_idle_core():
+    assert seconds_for(60_000, lambda run: 3 if run < 1000 else 0.6, idle_cores=0) < 1.05 * 36.4
+
+
+def test_threads_are_limited_to_the_cores_that_the_process_may_use(monkeypatch):
+    monkeypatch.setattr("psutil.Process.cpu_affinity", lambda self: [5], raising=False)
+    assert choose_threads(config_of("threads=4"), SOLO).fused == 1

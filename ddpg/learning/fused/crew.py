@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from ddpg.cores import idle_seconds
 from ddpg.learning.fused import program
 from ddpg.learning.fused.program import Program
 
@@ -14,12 +15,16 @@ MOST_SPELLS = 64
 class Governor:
     """Says whether to work together or alone, by timing both. The times include all that happens between runs.
 
-    The slower way is tried again for one spell, after twice as many spells each time that it loses.
+    The slower way is tried again for one spell, after twice as many spells each time that it loses. While no
+    core is `idle`, helpers are tried only after the most spells.
     """
 
-    def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
+    def __init__(
+        self, clock: Callable[[], float] = time.perf_counter, idle: Callable[[], float] = idle_seconds
+    ) -> None:
         self.together = True
         self._clock, self._began, self._runs = clock, clock(), 0
+        self._idle, self._idle_before = idle, idle()
         self._other_pace = 0.0  # seconds a run, when the other way was last tried
         self._is_trial, self._spells, self._patience = False, 0, 1
 
@@ -28,14 +33,17 @@ class Governor:
         now = self._clock()
         if now - self._began < SPELL_SECONDS:
             return
-        pace = (now - self._began) / self._runs
-        self._began, self._runs, self._spells = now, 0, self._spells + 1
+        pace, idle = (now - self._began) / self._runs, self._idle()
+        has_room = idle - self._idle_before > (now - self._began) / 2
+        self._began, self._idle_before, self._runs, self._spells = now, idle, 0, self._spells + 1
         is_slower = pace > self._other_pace
         if self._is_trial:
             self._patience = min(2 * self._patience, MOST_SPELLS) if is_slower else 1
             self._is_trial, switch = False, is_slower
-        else:
+        elif self.together or has_room:
             self._is_trial = switch = is_slower or self._spells >= self._patience
+        else:
+            self._is_trial = switch = self._spells >= MOST_SPELLS
         if switch:
             self.together, self._other_pace, self._spells = not self.together, pace, 0
 
