@@ -6,15 +6,20 @@ import os
 import psutil
 
 
-def usable_cores() -> int:
+def _usable() -> set[int]:
     with contextlib.suppress(AttributeError):  # macOS has no affinity
-        return len(psutil.Process().cpu_affinity())
-    return os.cpu_count() or 1
+        return set(psutil.Process().cpu_affinity())
+    return set(range(os.cpu_count() or 1))
+
+
+def usable_cores() -> int:
+    return len(_usable())
 
 
 def idle_seconds() -> float:
-    """Summed over the machine's cores since it started. It stays at 0 where the system does not tell."""
+    """Summed over the usable cores since the machine started. It stays at 0 where the system does not tell."""
     try:
-        return psutil.cpu_times().idle
+        usable = _usable()
+        return sum(times.idle for core, times in enumerate(psutil.cpu_times(percpu=True)) if core in usable)
     except (OSError, psutil.Error):
         return 0.0

@@ -1,10 +1,12 @@
 import threading
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
 import pytest
 
 import ddpg
+from ddpg.cores import idle_seconds
 from ddpg.errors import RunError
 from ddpg.learning.choice import choose_threads, random_batch
 from ddpg.learning.fused import crew, edges, program
@@ -157,6 +159,8 @@ def test_helpers_come_back_where_the_system_never_reports_an_idle_core():
     assert seconds_for(60_000, lambda run: 3 if run < 1000 else 0.6, idle_cores=0) < 1.05 * 36.4
 
 
-def test_threads_are_limited_to_the_cores_that_the_process_may_use(monkeypatch):
+def test_only_the_cores_that_the_process_may_use_count(monkeypatch):
     monkeypatch.setattr("psutil.Process.cpu_affinity", lambda self: [5], raising=False)
     assert choose_threads(config_of("threads=4"), SOLO).fused == 1
+    monkeypatch.setattr("psutil.cpu_times", lambda percpu: [SimpleNamespace(idle=10.0 * core) for core in range(8)])
+    assert idle_seconds() == 50
