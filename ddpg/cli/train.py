@@ -88,10 +88,11 @@ def fields(trained: Trained) -> dict[str, Any]:
 def summary(trained: Trained, arguments: argparse.Namespace) -> str:
     result = trained.result
     flags = ["--actor", result.best_actor, "--critic", result.best_critic, *trained.flags]
-    best = "" if result.best_return is None else f" Best evaluation return: {result.best_return:,.1f}."
+    best = "" if result.best_return is None else f" Best evaluation return: {result.best_return:z,.1f}."
+    idle = "" if result.updates else "Nothing was learnt yet: the run ended within training.warmup_steps.\n"
     return (
-        f"Trained {result.steps:,} steps ({result.episodes:,} episodes) in {result.train_seconds:,.1f} s, "
+        f"Trained {result.steps:,} steps and {result.episodes:,} episode(s) in {result.train_seconds:,.1f} s, "
         f"at {result.steps_per_second:,.0f} steps/s on the {result.backend} learner.{best}\n"
-        f"The run is in {result.directory}. Evaluate it with:\n"
+        f"{idle}The run is in {result.directory}. Evaluate it with:\n"
         f"  {command_line('evaluate', flags, arguments.as_script)}"
     )

@@ -1,12 +1,15 @@
 """The arguments of the commands that take saved weights."""
 
 import argparse
+import logging
 from typing import TYPE_CHECKING
 
 from ddpg.errors import InputError
 
 if TYPE_CHECKING:
     from ddpg.experiment.saved import SavedTeam
+
+log = logging.getLogger("ddpg")
 
 _ACTIVATIONS = ("relu", "leaky_relu", "tanh")
 
@@ -63,4 +66,7 @@ def saved_team(arguments: argparse.Namespace) -> "SavedTeam":
     import torch
 
     torch.set_num_threads(1)  # one observation at a time is too little to share
-    return open_with_hints(arguments.actor or arguments.run, arguments)
+    saved = open_with_hints(arguments.actor or arguments.run, arguments)
+    if not (arguments.actor or arguments.run):
+        log.info("Taking the newest run, %s.", saved.run)
+    return saved

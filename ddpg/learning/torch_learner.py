@@ -1,6 +1,9 @@
 """The update rule: DDPG, TD3, TD3+BC, MADDPG and MATD3 are settings of it. docs/algorithm.md has the equations.
 
 This is the file to edit. Training notices when the fused learner stops agreeing with it, and runs this.
+
+A `view` picks a policy's part of a team's vectors. For one agent, `view.value(critic, s, a)` is Q(s, a),
+`view.own(x)` is x, and `view.mean(x, present)` is the mean over the batch.
 """
 
 from collections.abc import Sequence

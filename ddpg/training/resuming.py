@@ -69,7 +69,7 @@ def resumed_config(
         lines = [f"{key} cannot change in mid-run (from {old[key]} to {new[key]})" for key in refused]
         raise InputError(
             "\n".join(lines)
-            + f"\nA resume may change only {', '.join(CHANGEABLE)}."
+            + f"\nA resume may change only {', '.join(CHANGEABLE)}, and where recorded data is."
             + f"\nFor anything else, start a new run from this one's weights with --actor {folder}"
         )
     return config

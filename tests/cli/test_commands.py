@@ -50,10 +50,18 @@ def test_the_defaults_are_the_config_here_and_the_newest_run(capsys):
     first, second = (cli(capsys, "train", "--set", f"training.episodes={n}", "--json") for n in (1, 2))
     assert first["directory"] != second["directory"]
     assert cli(capsys, "plot", "--json")["series"][0]["episodes"] == 2
-    assert "estimates by" in cli(capsys, "evaluate", "--episodes", 1).out
+    played = cli(capsys, "evaluate", "--episodes", 1)
+    assert "estimates by" in played.out
+    assert Path(second["directory"]).name in played.err
     assert (
         cli(capsys, "train", "--resume", "--set", "training.episodes=3", "--json")["directory"] == second["directory"]
     )
+
+
+@pytest.mark.parametrize(("warmup_steps", "is_said"), [(5, True), (4, False)])
+def test_a_run_that_ends_in_its_warm_up_says_so(capsys, warmup_steps, is_said):
+    settings = ("training.steps=5", f"training.warmup_steps={warmup_steps}", "evaluation.every_steps=0")
+    assert ("Nothing was learnt" in cli(capsys, "train", "--config", "pendulum", "--set", *settings).out) == is_said
 
 
 def test_the_printed_command_works_for_a_users_own_code(capsys):
