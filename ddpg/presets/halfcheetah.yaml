@@ -1,17 +1,25 @@
-# HalfCheetah-v5 with DDPG: one critic is enough where an episode cannot end early. Needs the mujoco extra.
+# HalfCheetah-v5 with deep, narrow networks. One critic is enough where no episode ends early. Needs the mujoco extra.
 env:
   id: HalfCheetah-v5
 agent:
-  tau: 0.01
+  actor_delay: 2
+  target_noise: 0.1
+  gamma: 0.98
+  tau: 0.02
+  actor_lr: 3e-4
+  preactivation_penalty: 0.01
 model:
-  actor_hidden: [128, 128]
-  critic_hidden: [128, 128]
+  actor_hidden: [64, 64, 64]
+  critic_hidden: [96, 96, 96]
+  activation: leaky_relu
 noise:
   sigma: 0.15
+replay:
+  prioritized: true
 training:
-  steps: 520_000
+  steps: 700_000
   target_return: 8750
-  warmup_steps: 10_000
+  warmup_steps: 25_000
 evaluation:
   every_steps: 10_000
   episodes: 4
