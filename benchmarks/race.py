@@ -4,6 +4,7 @@ import argparse
 import csv
 import statistics
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -18,14 +19,15 @@ class Goal(NamedTuple):
     seconds: float | None  # None where the time is not the point, or is a ratio that zoo.py measures
     settings: tuple[str, ...] = ()
     last: bool = False  # a point on a published curve: the last weights, and the mean over seeds
+    seeds: Sequence[int] = SEEDS  # a preset that is tuned again needs new ones
 
 
 GOALS = {
     "pendulum": Goal(-200, None),
     "mountaincar": Goal(90, 60),
     "lunarlander": Goal(220, 180),
-    "bipedalwalker": Goal(290, 480),
-    "halfcheetah": Goal(8500, 600),
+    "bipedalwalker": Goal(290, 480, seeds=(109, 110, 111)),
+    "halfcheetah": Goal(8500, 600, seeds=(104, 105, 106)),
     "hopper": Goal(3100, 600),
     "walker2d": Goal(3800, 600),
     "ant": Goal(3000, 600),
@@ -61,7 +63,7 @@ def table_row(name: str, outcomes: list[Outcome]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("presets", nargs="*", metavar="PRESET", help=f"default: all of {', '.join(GOALS)}")
-    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
+    parser.add_argument("--seeds", nargs="+", type=int, help="default: those of the published table")
     parser.add_argument("--threads", default="auto", help="of each run; the returns do not depend on it")
     parser.add_argument("--at-once", type=int, default=1, help="how many runs train side by side")
     parser.add_argument("--curves", type=Path, metavar="DIR", help="write each preset's evaluations to a CSV file here")
@@ -78,7 +80,8 @@ def main() -> None:
     print("| preset | target | return | by seed | thousand steps | seconds | met |\n" + "|---" * 7 + "|", flush=True)
     with ThreadPoolExecutor(arguments.at_once) as pool:
         names = arguments.presets or GOALS
-        runs = {name: [pool.submit(one_run, name, seed) for seed in arguments.seeds] for name in names}
+        seeds = {name: arguments.seeds or GOALS[name].seeds for name in names}
+        runs = {name: [pool.submit(one_run, name, seed) for seed in seeds[name]] for name in names}
         for name, futures in runs.items():
             outcomes = [future.result() for future in futures]
             print(table_row(name, outcomes), flush=True)

@@ -5,10 +5,12 @@ agent:
   algorithm: td3
   target_noise: 0.1
   gamma: 0.99
-  tau: 0.01
-  n_step: 5
+  tau: 0.02
+  n_step: 8
 model:
-  critic_hidden: [128, 128]
+  actor_hidden: [64, 64, 64]
+  critic_hidden: [96, 96, 96]
+  activation: leaky_relu
 noise:
   sigma: 0.35
   final_sigma: 0.1
@@ -16,7 +18,7 @@ noise:
 replay:
   prioritized: true
 training:
-  steps: 480_000
+  steps: 560_000
   target_return: 298
   warmup_steps: 10_000
   updates_per_step: 0.5
