@@ -10,6 +10,7 @@ train: venv
 test: .venv/requirements-dev.installed
 	$(BIN)/python -m ruff check .
 	$(BIN)/python -m ruff format --check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/python -m mypy
 	$(BIN)/python -m pytest -q -n 2 $(ARGS)
 

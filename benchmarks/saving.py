@@ -13,6 +13,7 @@ import psutil
 from ddpg.config import load_config
 from ddpg.training import Progress
 from ddpg.training.launch import Launch
+from ddpg.training.loop import train_run
 
 
 def timed(owner: Any, name: str) -> list[float]:
@@ -42,7 +43,7 @@ def full_replay(folder: Path) -> None:
     with Launch() as launch:
         run = launch.start(load_config(settings), folder)
         at_start, saves = process.memory_info().rss, timed(run, "save")
-        launch.train(run, watch=lambda _: sizes.append(process.memory_info().rss))
+        train_run(run, watch=lambda _: sizes.append(process.memory_info().rss))
         sizes.append(process.memory_info().rss)
     raw = 1_000_000 * (4 * (17 + 6 + 1) + 1)  # each observation once, as float32
     print(f"{len(saves)} saves: longest {max(saves):.3f} s, last {saves[-1]:.3f} s")
@@ -61,8 +62,8 @@ def every_episode(folder: Path) -> None:
 
     with Launch() as launch:
         run = launch.start(load_config("config.yaml", ["training.episodes=1000", "evaluation.every_steps=0"]), folder)
-        calls = [timed(run, "save"), timed(run, "_checkpoint"), timed(run, "_report")]
-        result = launch.train(run, mark)
+        calls = [timed(run, "save"), timed(run, "_checkpoint"), timed(run, "_write_row")]
+        result = train_run(run, mark)
     saving = sum(map(sum, calls))
     print(f"saving took {saving:.1f} s of {result.train_seconds:.1f} s: {saving / result.train_seconds:.1%}")
     for number, ((before, _), (after, disk)) in enumerate(pairwise(marks), start=1):

@@ -18,7 +18,7 @@ from typing import Any
 import torch
 
 from ddpg import cli
-from ddpg.files import PARTIAL_SUFFIX
+from ddpg.common.files import PARTIAL_SUFFIX
 from ddpg.training import run
 
 SETTINGS = ["agent.algorithm=td3", "noise.kind=ou", "replay.size=5000", "evaluation.episodes=1", "checkpoint.keep=5"]

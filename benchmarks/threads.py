@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from benchmarks.peers import WORKLOADS, time_ours
-from ddpg.cores import usable_cores
+from ddpg.common.machine import usable_cores
 
 
 @contextmanager

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ddpg.agent import Agent
     from ddpg.config import Config
-    from ddpg.evaluation import evaluate
     from ddpg.networks import Actor, Critic
     from ddpg.noise import OUNoise
+    from ddpg.playing.evaluation import evaluate
+    from ddpg.playing.runner import load
     from ddpg.replay import ReplayBuffer
-    from ddpg.stage import load
     from ddpg.training import train
 
 __version__ = "0.1.0"
@@ -23,8 +23,8 @@ _HOMES = {
     "Critic": "networks",
     "OUNoise": "noise",
     "ReplayBuffer": "replay",
-    "evaluate": "evaluation",
-    "load": "stage",
+    "evaluate": "playing.evaluation",
+    "load": "playing.runner",
     "train": "training",
 }
 _PUBLIC_MODULES = ("data", "envs", "errors", "sequences", "utils")

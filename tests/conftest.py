@@ -14,6 +14,5 @@ torch.set_num_threads(1)
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
-    # Drawing scores.png would take most of a tiny run's time. The commands' own processes draw the real one.
-    monkeypatch.setattr("ddpg.training.launch.draw_scores", lambda *_: b"")
+    torch.manual_seed(0)
     caplog.set_level(logging.INFO, "ddpg")

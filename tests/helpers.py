@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 import torch
 
-import ddpg
 from ddpg.cli import main
 from ddpg.config import load_config
+from ddpg.training.launch import Launch
+from ddpg.training.loop import train_run
 
 ROOT = Path(__file__).parents[1]
 QUICK = (
@@ -36,12 +37,19 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals"
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
+class Payload:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
 def config_of(*settings, base=QUICK):
     return load_config(None, [*base, *settings])
 
 
-def train(*settings, out="run", base=QUICK, **keywords):
-    return ddpg.train(config_of(*settings, base=base), out=out, **keywords)
+def train(*settings, out="run", base=QUICK, env=None, callback=None):
+    """The loop alone. `ddpg.train` also draws scores.png, which takes longer than most of these runs."""
+    with Launch(env) as launch:
+        return train_run(launch.start(config_of(*settings, base=base), out), callback)
 
 
 def task(name):

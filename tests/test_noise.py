@@ -1,11 +1,8 @@
 import numpy as np
 import pytest
 
-from ddpg import Agent, OUNoise
-from ddpg.config.schema import NoiseConfig
-from ddpg.exploration import ActionNoise, scheduled_sigma
+from ddpg import OUNoise
 from ddpg.noise import PinkNoise
-from tests.helpers import config_of
 
 
 def draws(sample, count):
@@ -31,26 +28,3 @@ def test_pink_noise_has_unit_variance_and_power_that_falls_as_one_over_frequency
     power = np.square(np.abs(np.fft.rfft(values, axis=0))).mean(axis=1)[1:]
     assert values.std() == pytest.approx(1, abs=0.05)
     assert np.polyfit(np.log(np.arange(1, 513)), np.log(power), 1)[0] == pytest.approx(-1, abs=0.05)
-
-
-@pytest.mark.parametrize(("kind", "correlated"), [("gaussian", False), ("ou", True), ("pink", True)])
-def test_warm_up_actions_are_uniform_and_keep_the_correlation(kind, correlated):
-    values = draws(ActionNoise(NoiseConfig(kind=kind), (10, 10), seed=0).random_action, 1000)
-    assert np.histogram(values, 4, (-1, 1))[0] / values.size == pytest.approx(0.25, abs=0.03)
-    assert (np.corrcoef(values[1:].ravel(), values[:-1].ravel())[0, 1] > 0.5) == correlated
-
-
-def test_the_schedule_is_a_line_that_then_stays_level():
-    settings = NoiseConfig(sigma=0.5, final_sigma=0.1, decay_steps=100)
-    assert [scheduled_sigma(settings, steps) for steps in (0, 50, 100, 999)] == pytest.approx([0.5, 0.3, 0.1, 0.1])
-
-
-def test_parameter_noise_adapts_to_sigma_and_leaves_the_actor_alone():
-    agent = Agent(3, 2, cfg=config_of("noise={kind: parameter, sigma: 0.2}", "training.warmup_steps=0"))
-    states = np.random.default_rng(0).normal(size=(2500, 3))
-    clean, distances = agent.act(states[0], add_noise=False), []
-    for state in states:
-        agent.reset()
-        distances.append(agent.act(state) - agent.act(state, add_noise=False))
-    assert np.sqrt(np.square(distances[-800:]).mean()) == pytest.approx(0.2, rel=0.2)
-    assert agent.act(states[0], add_noise=False).tolist() == clean.tolist()

@@ -5,6 +5,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from types import FrameType, ModuleType
 
@@ -33,7 +34,7 @@ def main(argv: Sequence[str] | None = None, script: str | None = None) -> int:
         with messages_to_stderr(), stdout_to_stderr():
             result = command.run(arguments)
         if getattr(arguments, "json", False):
-            print_json(command.fields(result))
+            print_json(getattr(command, "fields", asdict)(result))
         else:
             print(command.summary(result, arguments))
     except InputError as error:

@@ -4,12 +4,12 @@ import argparse
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from ddpg.cli.weights import add_episode_arguments, add_weights_arguments, saved_team
+from ddpg.cli.weights import add_episode_arguments, add_weights_arguments, saved_policies
+from ddpg.common.files import figure_format
 from ddpg.errors import InputError
-from ddpg.files import figure_format
 
 if TYPE_CHECKING:
-    from ddpg.evaluation import EvaluationResult
+    from ddpg.playing.evaluation import EvaluationResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> "EvaluationResult":
-    from ddpg.evaluation import examine
-    from ddpg.stage import Stage, require_count
-    from ddpg.video import Camera, has_display
+    from ddpg.playing.evaluation import evaluate_with
+    from ddpg.playing.runner import PolicyRunner, require_count
+    from ddpg.playing.video import Camera, has_display
 
     require_count("episodes", arguments.episodes, 1)
     if arguments.plot:
@@ -33,8 +33,8 @@ def run(arguments: argparse.Namespace) -> "EvaluationResult":
         raise InputError("--render needs a display, and there is none; use --video FILE instead")
     camera = Camera(arguments.video) if arguments.video else None
     mode = "human" if arguments.render else "rgb_array" if camera else None
-    with Stage(saved_team(arguments), arguments.env, arguments.config, arguments.seed, mode) as stage:
-        return examine(stage, arguments.episodes, camera, arguments.plot)
+    with PolicyRunner(saved_policies(arguments), arguments.env, arguments.config, arguments.seed, mode) as runner:
+        return evaluate_with(runner, arguments.episodes, camera, arguments.plot)
 
 
 def fields(result: "EvaluationResult") -> dict[str, Any]:

@@ -4,10 +4,10 @@ import argparse
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from ddpg.cli.weights import add_weights_arguments, saved_team
+from ddpg.cli.weights import add_weights_arguments, saved_policies
 
 if TYPE_CHECKING:
-    from ddpg.export import ExportedFile
+    from ddpg.playing.export import ExportedFile
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,10 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> list["ExportedFile"]:
-    from ddpg.export import export
-    from ddpg.stage import make_playable
+    from ddpg.playing.export import export
+    from ddpg.playing.runner import make_playable
 
-    return export(make_playable(saved_team(arguments), arguments.env, arguments.config), arguments.out)
+    return export(make_playable(saved_policies(arguments), arguments.env, arguments.config), arguments.out)
 
 
 def fields(files: list["ExportedFile"]) -> dict[str, Any]:

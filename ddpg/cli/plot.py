@@ -1,11 +1,10 @@
 """Draw the scores of runs, studies or score files."""
 
 import argparse
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ddpg.plotting import PlotResult
+    from ddpg.plotting.scores import PlotResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,13 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> "PlotResult":
-    from ddpg.plotting import plot
+    from ddpg.plotting.scores import plot
 
     return plot(arguments.paths, arguments.out)
-
-
-def fields(result: "PlotResult") -> dict[str, Any]:
-    return asdict(result)
 
 
 def summary(result: "PlotResult", arguments: argparse.Namespace) -> str:

@@ -1,13 +1,12 @@
 """Write a trained actor's episodes as a data set."""
 
 import argparse
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ddpg.cli.weights import add_episode_arguments, add_weights_arguments, saved_team
+from ddpg.cli.weights import add_episode_arguments, add_weights_arguments, saved_policies
 
 if TYPE_CHECKING:
-    from ddpg.recording import RecordResult
+    from ddpg.playing.record import RecordResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,17 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> "RecordResult":
-    from ddpg.recording import record
+    from ddpg.playing.record import record
 
-    saved = saved_team(arguments)
+    saved = saved_policies(arguments)
     saved.drop_critics()
     return record(
         saved, arguments.out, arguments.episodes, arguments.env, arguments.config, arguments.noise, arguments.seed
     )
-
-
-def fields(result: "RecordResult") -> dict[str, Any]:
-    return asdict(result)
 
 
 def summary(result: "RecordResult", arguments: argparse.Namespace) -> str:

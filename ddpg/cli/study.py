@@ -42,22 +42,20 @@ def fields(result: "StudyResult") -> dict[str, Any]:
             else {"directory": run.folder, "best_return": None, "error": run.error}
         )
         | {"seed": run.seed, "variant": run.variant, "status": "done" if run.result else "failed"}
-        for run in result.findings.runs
+        for run in result.comparison.runs
     ]
     winner = {"best_config": result.best_config} if result.best_config else {}
     return {"directory": result.directory, "report": result.report, "runs": runs} | winner
 
 
 def summary(result: "StudyResult", arguments: argparse.Namespace) -> str:
-    findings, lines = result.findings, []
-    for name, runs in findings.by_variant.items():
+    comparison, lines = result.comparison, []
+    for name, runs in comparison.by_variant.items():
         line = f"{name}: {len(runs)} seed(s), {sum(run.result is None for run in runs)} failed"
-        if estimate := findings.estimates.get(name):
+        if estimate := comparison.estimates.get(name):
             line += f", interquartile mean return {estimate.value:,.1f} ({estimate.low:,.1f} to {estimate.high:,.1f})"
         lines.append(line)
-    lines += [
-        f"{a} beats {b} with probability {p.value:.0%}: {verdict}" for a, b, p, verdict in findings.comparisons()[:6]
-    ]
+    lines += [f"{a} beats {b} with probability {p.value:.0%}: {verdict}" for a, b, p, verdict in comparison.pairs()[:6]]
     if result.best_config:
         lines.append(f"The winning config is {result.best_config}")
     return "\n".join([*lines, f"The report is {result.report}"])

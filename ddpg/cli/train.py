@@ -61,7 +61,7 @@ def run(arguments: argparse.Namespace) -> Trained:
     config = None if resuming else load_config(config_source(arguments), arguments.set)  # before the slow imports
 
     from ddpg.cli.progress import progress_display
-    from ddpg.envs.making import OWN_WRAPPERS, is_known_module, module_named_by
+    from ddpg.playing.trust import needs_trust
     from ddpg.training.launch import Launch
 
     with Launch() as launch:
@@ -73,12 +73,8 @@ def run(arguments: argparse.Namespace) -> Trained:
             active = launch.resume(folder, arguments.config, arguments.set)
         with progress_display(active.progress()) as watch:
             result = launch.train(active, watch=watch)
-    module, model = module_named_by(active.config.env.id or ""), active.config.model
-    wrappers = [wrapper for wrapper in active.config.env.wrappers if wrapper.name not in OWN_WRAPPERS]
     flags: list[Any] = [] if active.config.env.id else ["--env", "YOUR_ENVIRONMENT"]
-    if model.actor or model.critic or wrappers or (module and not is_known_module(module)):
-        flags += ["--config", result.directory / "config.yaml"]  # its word is needed to import the user's code
-    return Trained(result, flags)
+    return Trained(result, flags + ["--config", result.directory / "config.yaml"] * needs_trust(active.config))
 
 
 def fields(trained: Trained) -> dict[str, Any]:

@@ -4,19 +4,18 @@ import argparse
 import logging
 from typing import TYPE_CHECKING
 
+from ddpg.common.activations import ACTIVATIONS
 from ddpg.errors import InputError
 
 if TYPE_CHECKING:
-    from ddpg.experiment.saved import SavedTeam
+    from ddpg.playing.saved import SavedPolicies
 
 log = logging.getLogger("ddpg")
-
-_ACTIVATIONS = ("relu", "leaky_relu", "tanh")
 
 
 def add_hint_arguments(parser: argparse.ArgumentParser, critic: bool, playing: bool) -> None:
     group = parser.add_argument_group("for weights that ddpg did not save (default: probe the environment)")
-    group.add_argument("--activation", choices=_ACTIVATIONS, help="of the actor's hidden layers")
+    group.add_argument("--activation", choices=ACTIVATIONS, help="of the actor's hidden layers")
     if playing:
         group.add_argument(
             "--actor-scale",
@@ -24,7 +23,7 @@ def add_hint_arguments(parser: argparse.ArgumentParser, critic: bool, playing: b
             help="map its tanh output to the bounds (default), or send it raw",
         )
     if critic:
-        group.add_argument("--critic-activation", choices=_ACTIVATIONS, help="of the critic's hidden layers")
+        group.add_argument("--critic-activation", choices=ACTIVATIONS, help="of the critic's hidden layers")
         group.add_argument(
             "--critic-scale", choices=("normalized", "env"), help="its actions: in [-1, 1], or the environment's units"
         )
@@ -46,8 +45,8 @@ def add_episode_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="episode i uses seed S+i (default: 0)")
 
 
-def open_with_hints(actor: str | None, arguments: argparse.Namespace) -> "SavedTeam":
-    from ddpg.experiment.saved import Hints, open_saved
+def open_with_hints(actor: str | None, arguments: argparse.Namespace) -> "SavedPolicies":
+    from ddpg.playing.saved import Hints, open_saved
 
     saved = open_saved(actor, getattr(arguments, "critic", None))
     saved.hints = Hints(*(getattr(arguments, name, None) for name in Hints._fields))
@@ -59,7 +58,7 @@ def open_with_hints(actor: str | None, arguments: argparse.Namespace) -> "SavedT
     return saved
 
 
-def saved_team(arguments: argparse.Namespace) -> "SavedTeam":
+def saved_policies(arguments: argparse.Namespace) -> "SavedPolicies":
     if arguments.run and arguments.actor:
         raise InputError("give a run's folder or --actor, not both")
 

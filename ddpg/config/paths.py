@@ -3,26 +3,25 @@
 import os
 from pathlib import Path
 
-from ddpg.config.schema import SAMPLER, Config, is_import_path
-from ddpg.files import as_path
+from ddpg.common.files import as_path
+from ddpg.config.frozen import FrozenConfig
+from ddpg.config.schema import SAMPLER, is_import_path
 
 
 def minari_root() -> Path:
     return as_path(os.environ.get("MINARI_DATASETS_PATH") or "~/.minari/datasets")
 
 
-def anchor_paths(config: Config) -> None:
-    """Make the paths of data absolute, so that the run resumes from any working directory."""
+def with_absolute_paths(config: FrozenConfig) -> FrozenConfig:
+    """So that the run resumes from any working directory."""
 
     def anchored(text: str) -> str:
         is_path = text != SAMPLER and not is_import_path(text) and not (minari_root() / text).exists()
         return str(as_path(text).absolute()) if is_path else text
 
-    data = config.data
-    if isinstance(data.input, str):
-        data.input = anchored(data.input)
-    else:
-        for entry in data.input:
-            entry.source = anchored(entry.source)
-    if data.output and not is_import_path(data.output):
-        data.output = str(as_path(data.output).absolute())
+    given, output = config.data.input, config.data.output
+    sources = (
+        anchored(given) if isinstance(given, str) else [dict(one) | {"source": anchored(one.source)} for one in given]
+    )
+    output = str(as_path(output).absolute()) if output and not is_import_path(output) else output
+    return config.changed({"data.input": sources, "data.output": output})

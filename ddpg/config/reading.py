@@ -1,4 +1,4 @@
-"""From a file, preset, dict or `--set` pairs to a checked `Config`, with every mistake listed."""
+"""From a file, preset, dict or `--set` pairs to a checked, frozen config, with every mistake listed."""
 
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
@@ -7,21 +7,24 @@ from typing import Any
 from pydantic import ValidationError
 
 from ddpg import presets
+from ddpg.common.files import PathLike, as_path
 from ddpg.config.conflicts import conflicts
-from ddpg.config.schema import ALGORITHMS, LIMITS, Config, fold, resolve, settings
-from ddpg.config.yaml_files import KeyPath, parse, plain, read_document, to_yaml
+from ddpg.config.frozen import FrozenConfig, freeze, nest
+from ddpg.config.schema import ALGORITHMS, LIMITS, Config, fold, settings
+from ddpg.config.yaml_files import KeyPath, parse, plain, read_document
 from ddpg.errors import InputError, MissingFileError, suggestion
-from ddpg.files import PathLike, as_path
 
 ConfigSource = Config | Mapping[str, Any] | PathLike | None
 
-_KEYS = tuple(settings(Config()))
-_SECTIONS = {key.partition(".")[0] for key in _KEYS if "." in key}
+_DEFAULTS = settings(Config())
+_SECTIONS = {key.partition(".")[0] for key in _DEFAULTS if "." in key}
 _MOST_PROBLEMS = 50
 
 
-def load_config(source: ConfigSource = None, overrides: Sequence[str] = ()) -> Config:
-    """The checked, resolved settings of `source`, after the `KEY=VALUE` pairs in `overrides`."""
+def load_config(
+    source: ConfigSource = None, pairs: Sequence[str] = (), changes: Mapping[str, Any] = {}, origin: str = "config"
+) -> FrozenConfig:
+    """The checked settings of `source`, after the `KEY=VALUE` texts of --set, and then the `changes` from `origin`."""
     draft = _Draft()
     if isinstance(source, Config | Mapping):
         draft.add_tree(plain(source, "the config"), lambda _: "config")
@@ -30,14 +33,12 @@ def load_config(source: ConfigSource = None, overrides: Sequence[str] = ()) -> C
         document = read_document(path)
         draft.problems += document.problems
         draft.add_tree(document.value, lambda keys: f"{path}:{_line(document.lines, keys)}")
-    for pair in overrides:
-        draft.override(pair)
+    draft.from_source = set(draft.values)
+    for pair in pairs:
+        draft.read_pair(pair)
+    for key, value in plain(changes, "the config").items():
+        draft.override(str(key), value, origin)
     return draft.check()
-
-
-def as_overrides(changes: Mapping[str, Any]) -> list[str]:
-    """A dict of some settings as the `KEY=VALUE` pairs that make the same changes."""
-    return [f"{key}={to_yaml(value)}" for key, value in changes.items()]
 
 
 def _config_file(source: PathLike) -> PathLike:
@@ -53,7 +54,7 @@ def _config_file(source: PathLike) -> PathLike:
 
 
 def _line(lines: dict[KeyPath, int], keys: KeyPath) -> int:
-    """A key that came through an alias has no line of its own, so take its section's."""
+    """A key that was merged in has no line of its own, so take its section's."""
     return next((lines[keys[:length]] for length in range(len(keys), 0, -1) if keys[:length] in lines), 1)
 
 
@@ -64,6 +65,7 @@ class _Draft:
         self.values: dict[str, Any] = {}
         self.origins: dict[str, str] = {}
         self.problems: list[str] = []
+        self.from_source: set[str] | None = None  # once the source is read: its keys that nothing has overridden
 
     def add_tree(self, tree: dict[Any, Any], origin: Callable[[KeyPath], str], path: KeyPath = ()) -> None:
         for name, value in tree.items():
@@ -72,19 +74,19 @@ class _Draft:
             if key in _SECTIONS and isinstance(value, dict):
                 self.add_tree(value, origin, keys)
             elif key in _SECTIONS and value is not None:
-                example = next(known for known in _KEYS if known.startswith(f"{key}."))
+                example = next(known for known in _DEFAULTS if known.startswith(f"{key}."))
                 self.problems.append(
                     f"{where}: {key} is a section and takes no value of its own; "
                     f"give a setting in it, such as {example}"
                 )
-            elif key in self.values and where != "--set":
+            elif key in self.values and self.from_source is None:
                 self.problems.append(f"{where}: {key} is a duplicate key; also set at {self.origins[key]}")
-            elif key in _KEYS:
+            elif key in _DEFAULTS:
                 self._set(key, value, where)
             elif key not in _SECTIONS:
                 self.problems.append(f"{where}: {key[:100]} is not a setting{_nearest(key)}")
 
-    def override(self, pair: str) -> None:
+    def read_pair(self, pair: str) -> None:
         name, equals, text = pair.partition("=")
         if not equals:
             self.problems.append(f"--set {pair}: should have the form KEY=VALUE, as in agent.gamma=0.98")
@@ -95,18 +97,22 @@ class _Draft:
             self.problems.append(str(error))
             return
         self.problems += document.problems
+        self.override(name, document.value, "--set")
+
+    def override(self, name: str, value: Any, where: str) -> None:
         parts = name.strip().split(".")
         key = fold(".".join(parts[:2]))
-        if len(parts) > 2 and isinstance(settings(Config()).get(key), dict):
-            self._set(key, _with_item(self.values.get(key), parts[2:], document.value), "--set")
+        if len(parts) > 2 and isinstance(_DEFAULTS.get(key), dict):
+            before = self.values[key] if isinstance(self.values.get(key), dict) else {}
+            self._set(key, nest({".".join(parts[2:]): value}, before), where)
         else:
-            self.add_tree({name: document.value}, lambda _: "--set")
+            self.add_tree({name: value}, lambda _: where)
 
     def _set(self, key: str, value: Any, where: str) -> None:
-        if where == "--set":
-            for stale in self._displaced_by(key, value):
-                if self.origins.get(stale, "--set") != "--set":
-                    del self.values[stale], self.origins[stale]
+        if self.from_source is not None:
+            for stale in self.from_source.intersection(self._displaced_by(key, value)):
+                del self.values[stale], self.origins[stale]
+            self.from_source = (self.from_source & self.values.keys()) - {key}
         self.values[key], self.origins[key] = value, where
 
     def _displaced_by(self, key: str, value: Any) -> list[str]:
@@ -121,16 +127,16 @@ class _Draft:
             return ["model.critic_activation"]
         return []
 
-    def check(self) -> Config:
+    def check(self) -> FrozenConfig:
         invalid: dict[str, list[str]] = {}
         try:
-            config = Config(**_nest(self.values))
+            config = Config(**nest(self.values, {}))
         except ValidationError as error:
             for mistake in error.errors():
                 place = [str(part) for part in mistake["loc"]]
                 key = ".".join(place[:2]) if place[0] in _SECTIONS else place[0]
                 invalid.setdefault(key, []).append(_cause(mistake))
-            config = Config(**_nest({key: value for key, value in self.values.items() if key not in invalid}))
+            config = Config(**nest({key: value for key, value in self.values.items() if key not in invalid}, {}))
         for key, causes in invalid.items():
             shown = reprlib.repr(self.values[key]) if self.values[key] is not None else "empty"
             cause = ", or ".join(dict.fromkeys(causes))
@@ -141,7 +147,7 @@ class _Draft:
                 self.problems.append(f"{where}: {problem}")
         if self.problems:
             raise InputError("\n".join(self.problems[:_MOST_PROBLEMS]))
-        return resolve(config)
+        return freeze(config)
 
 
 def _cause(mistake: Mapping[str, Any]) -> str:
@@ -154,21 +160,7 @@ def _cause(mistake: Mapping[str, Any]) -> str:
 
 def _nearest(key: str) -> str:
     name = key.rpartition(".")[2]
-    elsewhere = [known for known in _KEYS if known.rpartition(".")[2] == name]
+    elsewhere = [known for known in _DEFAULTS if known.rpartition(".")[2] == name]
     if elsewhere:
         return f"; did you mean {' or '.join(elsewhere)}?"
-    return suggestion(key, [*_KEYS, *_SECTIONS]) or "; docs/configuration.md lists them all"
-
-
-def _with_item(tree: Any, keys: list[str], value: Any) -> Any:
-    if not keys:
-        return value
-    tree = tree if isinstance(tree, dict) else {}
-    return tree | {keys[0]: _with_item(tree.get(keys[0]), keys[1:], value)}
-
-
-def _nest(values: dict[str, Any]) -> dict[str, Any]:
-    tree: dict[str, Any] = {}
-    for key, value in values.items():
-        tree = _with_item(tree, key.split("."), value)
-    return tree
+    return suggestion(key, [*_DEFAULTS, *_SECTIONS]) or "; docs/configuration.md lists them all"

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from ddpg.common.activations import ACTIVATIONS
+
 SAMPLER = "sampler"
-DEFAULT_STEPS = 10_000
 LIMITS = ("steps", "episodes", "minutes")
 ALGORITHMS: dict[str, dict[str, float]] = {
     "ddpg": {"critics": 1, "actor_delay": 1, "target_noise": 0.0},
@@ -60,6 +61,12 @@ def _device(value: str) -> str:
     return value
 
 
+def _activation(value: str) -> str:
+    if value not in ACTIVATIONS:
+        raise ValueError(f"should be one of {', '.join(ACTIVATIONS)}")
+    return value
+
+
 def is_import_path(text: str) -> bool:
     return bool(re.fullmatch(rf"{_DOTTED_NAME}:[^\W\d]\w*", text))
 
@@ -82,7 +89,7 @@ Share = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False), BeforeValidator
 Widths = Annotated[list[PositiveCount], BeforeValidator(_widths)]
 ImportPath = Annotated[str, AfterValidator(_import_path)]
 Keywords = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
-Activation = Word[Literal["relu", "leaky_relu", "tanh"]]
+Activation = Word[Annotated[str, AfterValidator(_activation)]]
 Source = Annotated[str, Field(min_length=1), BeforeValidator(lambda text: SAMPLER if _word(text) == SAMPLER else text)]
 Norms = list[Annotated[Literal["none", "before", "after"], BeforeValidator(lambda value: _word(value or "none"))]]
 Memory = Annotated[Literal["none", "gru", "lstm"], BeforeValidator(lambda value: _word(value or "none"))]
@@ -90,6 +97,12 @@ Memory = Annotated[Literal["none", "gru", "lstm"], BeforeValidator(lambda value:
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", validate_assignment=True, str_strip_whitespace=False)
+    _is_frozen = False  # see frozen.py
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._is_frozen:
+            raise TypeError(f"{name} is frozen once the config has been read; `changed` gives a copy")
+        super().__setattr__(name, value)
 
 
 class WrapperConfig(Section):
@@ -216,18 +229,6 @@ class Config(Section):
     checkpoint: CheckpointConfig = CheckpointConfig()
     multi_agent: MultiAgentConfig = MultiAgentConfig()
     data: DataConfig = DataConfig()
-
-
-def resolve(config: Config) -> Config:
-    """A copy in which every setting that defaults to another has its value."""
-    config = config.model_copy(deep=True)
-    for key, value in ALGORITHMS[config.agent.algorithm].items():
-        if getattr(config.agent, key) is None:
-            setattr(config.agent, key, value)
-    config.model.critic_activation = config.model.critic_activation or config.model.activation
-    if all(getattr(config.training, limit) is None for limit in LIMITS):
-        config.training.steps = DEFAULT_STEPS
-    return config
 
 
 def settings(config: Config) -> dict[str, Any]:

@@ -1,21 +1,20 @@
 """YAML as people write it: `1e-4` is a number, duplicates are errors, and only plain data is built."""
 
-import codecs
-import copy
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import yaml
 
+from ddpg.common.files import PathLike, read_text, write_atomically
 from ddpg.errors import InputError
-from ddpg.files import PathLike, read_bytes, write_atomically
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
+_TOO_DEEP = f"is nested over {MAX_DEPTH} deep, the limit for a config"
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _INTEGER = re.compile(rf"[-+]?{_DIGITS}")
@@ -47,11 +46,8 @@ def load_cfg(filepath: PathLike = "./config.yaml") -> dict[Any, Any]:
 
 def yaml_dump(data: Any, fname: PathLike) -> None:
     """Write what `load_cfg` reads back equal. Tuples and arrays become lists, and paths text."""
-    write_atomically(fname, to_yaml(data).encode(), durable=True)
-
-
-def to_yaml(data: Any) -> str:
-    return yaml.dump(plain(data), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
+    text = yaml.dump(plain(data), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
+    write_atomically(fname, text.encode(), durable=True)
 
 
 def plain(value: Any, where: str = "the data", depth: int = 0) -> Any:
@@ -75,34 +71,15 @@ def plain(value: Any, where: str = "the data", depth: int = 0) -> Any:
 
 def read_document(path: PathLike) -> Document:
     """A file that holds one mapping, or nothing."""
-    data = read_bytes(path, MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
+    text = read_text(path, 4 * MAX_BYTES + 8)  # in UTF-32, a character takes four
+    if len(text) > MAX_BYTES:
         raise InputError(f"{path}: is larger than 1 MB, the limit for a config")
-    document = parse(decode(data), str(path))
+    document = parse(text, str(path))
     if document.value is None:
         document.value = {}
     if not isinstance(document.value, dict):
         raise InputError(f"{path}:1: should hold `key: value` lines, with a space after each colon")
     return document
-
-
-def encoding_of(start: bytes) -> str:
-    """The Unicode encoding that a file's first bytes point to."""
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in start[:2]:
-        return "utf-16-le" if start[0] else "utf-16-be"
-    return "utf-8-sig"
-
-
-def decode(data: bytes) -> str:
-    """Text in the encodings that editors save."""
-    try:
-        return data.decode(encoding_of(data))
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
 
 
 def parse(text: str, name: str) -> Document:
@@ -112,11 +89,11 @@ def parse(text: str, name: str) -> Document:
     text = re.sub(r"(?m)^[ \xa0]*([\w .-]+:[ \xa0]+)?", lambda start: start[0].replace("\xa0", " "), text)
     try:
         try:
-            return _Builder(text, name).document()
+            return _Builder(name).document(text)
         except yaml.scanner.ScannerError:
             # PyYAML refuses tabs that YAML allows, so try again with only those that indent.
             text = "\n".join(_without_loose_tabs(line) for line in text.split("\n"))
-            return _Builder(text, name).document()
+            return _Builder(name).document(text)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         cause = error.problem
@@ -129,6 +106,8 @@ def parse(text: str, name: str) -> Document:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise InputError(f"{name}:{line}: holds a control character; is this a text file?") from None
+    except RecursionError:
+        raise InputError(f"{name}: {_TOO_DEEP}") from None
     except InputError:
         raise
     except (ValueError, OverflowError) as error:  # an escape or a number that Python cannot hold
@@ -160,98 +139,67 @@ def _scalar(text: str, is_key: bool = False) -> Any:
     return text
 
 
+class _Composer(yaml.BaseLoader):
+    """Leaves a node without a tag unless the text gave it one."""
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        return ""
+
+
 class _Builder:
-    """Builds values from the parser's events, counting size and depth as it goes."""
+    """Builds plain values from PyYAML's nodes, counting size and depth as their aliases expand."""
 
-    def __init__(self, text: str, name: str) -> None:
-        self.events: Iterator[Any] = yaml.parse(text, yaml.SafeLoader)
-        self.name = name
-        self.result = Document()
-        self.anchors: dict[str, tuple[Any, int]] = {}
-        self.size = 0
+    def __init__(self, name: str) -> None:
+        self.name, self.result, self.size = name, Document(), 0
 
-    def document(self) -> Document:
-        for event in self.events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                value = self._build(next(self.events), ())
-                if value is not None and self.result.value is not None:
-                    raise InputError(self._at(event, "starts a second YAML document; keep one"))
-                if value is not None:
-                    self.result.value = value
+    def document(self, text: str) -> Document:
+        for root in yaml.compose_all(text, _Composer):
+            if (value := self._build(root, ())) is not None:
+                if self.result.value is not None:
+                    raise InputError(self._at(root, "is in a second YAML document; keep one"))
+                self.result.value = value
         return self.result
 
-    def _at(self, event: Any, problem: str) -> str:
-        return f"{self.name}:{event.start_mark.line + 1}: {problem}"
+    def _at(self, node: yaml.Node, problem: str) -> str:
+        return f"{self.name}:{node.start_mark.line + 1}: {problem}"
 
-    def _check_limits(self, event: Any, depth: int) -> None:
-        if depth > MAX_DEPTH:
-            raise InputError(self._at(event, f"is nested over {MAX_DEPTH} deep, the limit for a config"))
+    def _build(self, node: yaml.Node, path: KeyPath, is_key: bool = False) -> Any:
+        self.size += 1 + len(node.value)
+        if len(path) + isinstance(node, yaml.CollectionNode) > MAX_DEPTH:
+            raise InputError(self._at(node, f"{_TOO_DEEP}, or refers to itself"))
         if self.size > MAX_BYTES:
-            raise InputError(self._at(event, "its aliases expand past 1 MB, the limit for a config"))
-
-    def _build(self, event: Any, path: KeyPath, is_key: bool = False) -> Any:
-        if isinstance(event, yaml.AliasEvent):
-            return self._alias(event, path)
-        size_before = self.size
-        self.size += 1 + len(getattr(event, "value", ""))
-        self._check_limits(event, len(path) + isinstance(event, yaml.CollectionStartEvent))
-        tag = (event.tag or "").replace(_STANDARD_TAG, "!!")
-        if tag not in ("", "!", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!seq", "!!map"):
+            raise InputError(self._at(node, "its aliases expand past 1 MB, the limit for a config"))
+        tag = node.tag.replace(_STANDARD_TAG, "!!")
+        if tag not in ("", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!seq", "!!map"):
             problem = f"{_dotted(path)} has the tag {tag}; a config holds only plain values"
-            self.result.problems.append(self._at(event, problem))
-        if isinstance(event, yaml.MappingStartEvent):
-            value: Any = self._mapping(path)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = []
-            while not isinstance(item := next(self.events), yaml.SequenceEndEvent):
-                value.append(self._build(item, (*path, len(value))))
-        elif tag in ("!", "!!str") or (event.style and not tag):
-            value = event.value
-        else:
-            value = _scalar(event.value, is_key)
-        if event.anchor:
-            self.anchors[event.anchor] = value, self.size - size_before
-        return value
-
-    def _alias(self, event: Any, path: KeyPath) -> Any:
-        if event.anchor not in self.anchors:
-            raise InputError(self._at(event, f"*{event.anchor} refers to itself or to no earlier anchor"))
-        value, size = self.anchors[event.anchor]
-        self.size += size
-        self._check_limits(event, len(path) + _depth(value))
-        return copy.deepcopy(value)
-
-    def _mapping(self, path: KeyPath) -> dict[Any, Any]:
+            self.result.problems.append(self._at(node, problem))
+        if isinstance(node, yaml.ScalarNode):
+            return node.value if tag == "!!str" or (node.style and not tag) else _scalar(node.value, is_key)
+        if isinstance(node, yaml.SequenceNode):
+            return [self._build(item, (*path, number)) for number, item in enumerate(node.value)]
         merged: dict[Any, Any] = {}
         mapping: dict[Any, Any] = {}
-        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
-            key = self._build(event, (*path, "?"), is_key=True)
-            if isinstance(key, dict | list):
-                raise InputError(self._at(event, "a key should be a single word"))
-            value = self._build(next(self.events), (*path, key))
-            if key == "<<" and not getattr(event, "style", None):
+        for key_node, value_node in node.value:
+            if not isinstance(key_node, yaml.ScalarNode):
+                raise InputError(self._at(key_node, "a key should be a single word"))
+            key = self._build(key_node, (*path, "?"), is_key=True)
+            value = self._build(value_node, (*path, key))
+            if key == "<<" and not key_node.style:
                 for source in value if isinstance(value, list) else [value]:
                     if not isinstance(source, dict):
-                        raise InputError(self._at(event, "<< can only merge mappings"))
+                        raise InputError(self._at(key_node, "<< can only merge mappings"))
                     merged = source | merged
             elif key in mapping:
                 first = self.result.lines[(*path, key)]
                 problem = f"{_dotted((*path, key))} is a duplicate key; it is also set on line {first}"
-                self.result.problems.append(self._at(event, problem))
+                self.result.problems.append(self._at(key_node, problem))
             else:
-                mapping[key] = value
-                self.result.lines[(*path, key)] = event.start_mark.line + 1
+                mapping[key], self.result.lines[(*path, key)] = value, key_node.start_mark.line + 1
         return merged | mapping
 
 
 def _dotted(path: KeyPath) -> str:
     return ".".join(map(str, path)) or "the file"
-
-
-def _depth(value: Any) -> int:
-    if not isinstance(value, dict | list):
-        return 0
-    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
 
 
 class _Dumper(yaml.SafeDumper):

@@ -2,7 +2,7 @@
 
 from ddpg.data.dataset_writer import DatasetWriter
 from ddpg.data.episodes import Episode, as_batch
+from ddpg.data.formats import read
 from ddpg.data.interfaces import InputReader, IOContext, OutputWriter
-from ddpg.data.sources import read
 
 __all__ = ["DatasetWriter", "Episode", "IOContext", "InputReader", "OutputWriter", "as_batch", "read"]

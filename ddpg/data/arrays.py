@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ddpg.common.imports import import_module
 from ddpg.data.episodes import Episode
 from ddpg.data.files import FileReader, check_hdf5
 from ddpg.data.steps import Steps, checked, split_episodes
 from ddpg.errors import InputError
-from ddpg.imports import import_module
 
 log = logging.getLogger("ddpg")
 

@@ -15,12 +15,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ddpg.data.datasets import FIELDS, FORMAT, MAIN_FILE, METADATA, space_around, space_to_json
+from ddpg.common.files import as_path, write_atomically
+from ddpg.common.imports import import_module
+from ddpg.data.datasets import FIELDS, FORMAT, MAIN_FILE, METADATA
 from ddpg.data.episodes import Episode, tracks
 from ddpg.data.interfaces import IOContext, OutputWriter
+from ddpg.envs.space_json import space_around, space_to_json
 from ddpg.errors import InputError
-from ddpg.files import as_path, write_atomically
-from ddpg.imports import import_module
 
 _MINARI_VERSION = "0.5.0"  # the oldest release with this layout, which all later ones accept
 

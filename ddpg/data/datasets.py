@@ -10,11 +10,12 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
+from ddpg.common.files import check_format
+from ddpg.common.imports import import_module
 from ddpg.data.episodes import Episode
 from ddpg.data.files import FileReader, check_hdf5, naming
+from ddpg.envs.space_json import space_from_json
 from ddpg.errors import InputError
-from ddpg.experiment.folder import check_format
-from ddpg.imports import import_module
 
 FORMAT = 1
 METADATA, MAIN_FILE = "metadata.json", "main_data.hdf5"
@@ -83,50 +84,3 @@ def _read_with_minari(file: Path) -> Iterator[Episode]:
     for data in import_module("minari", str(file)).MinariDataset(file.parent):
         ends = _last(data.terminations), _last(data.truncations)
         yield Episode(data.observations, data.actions, data.rewards, *ends, origin=f"{file.parent}, episode {data.id}")
-
-
-def space_from_json(node: dict[str, Any]) -> Any:
-    kind = node["type"]
-    if kind == "Box":
-        low, high = (np.array(node[side], node["dtype"]) for side in ("low", "high"))
-        return spaces.Box(low, high, tuple(node["shape"]), node["dtype"])
-    if kind == "Discrete":
-        return spaces.Discrete(node["n"], start=node.get("start", 0))
-    if kind == "MultiDiscrete":
-        return spaces.MultiDiscrete(node["nvec"], start=node.get("start"))
-    if kind == "MultiBinary":
-        return spaces.MultiBinary(node["n"])
-    if kind == "Dict":
-        return spaces.Dict([(key, space_from_json(part)) for key, part in node["subspaces"].items()])
-    if kind == "Tuple":
-        return spaces.Tuple(map(space_from_json, node["subspaces"]))
-    raise InputError(f"a data set with a {kind} space cannot be trained on")
-
-
-def space_to_json(space: Any) -> dict[str, Any]:
-    node: dict[str, Any] = {"type": type(space).__name__, "dtype": str(space.dtype)}
-    if isinstance(space, spaces.Box):
-        return node | {"type": "Box", "shape": space.shape, "low": space.low.tolist(), "high": space.high.tolist()}
-    if isinstance(space, spaces.Discrete):
-        return node | {"n": int(space.n), "start": int(space.start)}
-    if isinstance(space, spaces.MultiDiscrete):
-        return node | {"nvec": space.nvec.tolist(), "start": space.start.tolist()}
-    if isinstance(space, spaces.MultiBinary):
-        return node | {"n": space.n}
-    if isinstance(space, spaces.Dict):
-        return {"type": "Dict", "subspaces": {key: space_to_json(part) for key, part in space.items()}}
-    if isinstance(space, spaces.Tuple):
-        return {"type": "Tuple", "subspaces": [space_to_json(part) for part in space]}
-    raise InputError(f"the space {space} cannot be recorded")
-
-
-def space_around(values: Any) -> Any:
-    """The widest space for (step, ...) values that come without one."""
-    if isinstance(values, dict):
-        return spaces.Dict({key: space_around(part) for key, part in values.items()})
-    if isinstance(values, tuple):
-        return spaces.Tuple(map(space_around, values))
-    values = np.asarray(values)
-    if values.dtype == np.uint8:
-        return spaces.Box(0, 255, values.shape[1:], np.uint8)
-    return spaces.Box(-np.inf, np.inf, values.shape[1:], values.dtype if values.dtype.kind == "f" else np.float64)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ddpg.common.team import SOLO
 from ddpg.errors import InputError
-from ddpg.team import SOLO
 
 
 @dataclass

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ddpg.common.imports import import_module
 from ddpg.data.episodes import Episode
 from ddpg.data.interfaces import InputReader, IOContext
 from ddpg.errors import DamagedFileError, InputError, suggestion, summarize
-from ddpg.imports import import_module
 
 ALWAYS_ALLOWED_BYTES = 200_000_000
 MOST_EXPANSION = 100

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
-from ddpg.data.datasets import space_around
+from ddpg.common.machine import require_memory
+from ddpg.common.team import SOLO, Status
+from ddpg.data.array_pool import ArrayPool
 from ddpg.data.episodes import Episode, tracks
 from ddpg.data.files import FileReader, time_limit_of
 from ddpg.data.interfaces import InputReader, IOContext
 from ddpg.data.packing import Packer
+from ddpg.envs.space_json import space_around
 from ddpg.envs.spaces import ActionScale, AgentSpaces, check_action_space
 from ddpg.errors import InputError, summarize
-from ddpg.memory import Slabs, require_memory
 from ddpg.replay.store import Rows
-from ddpg.team import SOLO, Status
 
 log = logging.getLogger("ddpg")
 
@@ -54,7 +55,7 @@ class Recording:
 
     def _read(self, reader: InputReader, ioctx: IOContext, packer: Any) -> Packer:
         size = steps = checked_size = 0
-        episodes, slabs = iter(reader), Slabs()
+        episodes, pool = iter(reader), ArrayPool()
         while True:
             try:
                 episode = next(episodes, None)
@@ -68,7 +69,7 @@ class Recording:
                 break
             origin = getattr(episode, "origin", "") or f"{self.name}, episode {len(self.episodes) + 1}"
             packer = packer or Packer(self._spaces_of(reader, episode, origin), not episode.agents)
-            self.episodes.append(rows := Rows(*map(slabs.keep, packer.pack(episode, origin))))
+            self.episodes.append(rows := Rows(*map(pool.keep, packer.pack(episode, origin))))
             size, steps = size + sum(array.nbytes for array in rows), steps + len(rows.status) - 1
             if size > 2 * checked_size:
                 require_memory(2 * (checked_size := size), f"{self.name}, as far as it has been read,")

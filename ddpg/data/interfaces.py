@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ddpg.common.files import PathLike
 from ddpg.config import Config, ConfigSource, load_config
 from ddpg.data.episodes import Episode
-from ddpg.files import PathLike
 
 
 class IOContext:
@@ -22,7 +22,7 @@ class IOContext:
         self.log_dir = str(Path.cwd()) if log_dir is None else log_dir
         if config is None:
             config = {"data": {"actions_in_input_normalized": worker is None}}
-        self.config = config if isinstance(config, Config) else load_config(config)
+        self.config = config if isinstance(config, Config) else load_config(config).thawed()
         self.worker_index, self.worker = worker_index, worker
 
     @property

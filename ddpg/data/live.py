@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
+from ddpg.common.team import SOLO, Status
 from ddpg.data.episodes import Episode
 from ddpg.data.interfaces import InputReader, IOContext
 from ddpg.envs.codec import Codec
 from ddpg.envs.sampler import Rollout
 from ddpg.envs.spaces import AgentSpaces
 from ddpg.envs.vector import VectorEnv
-from ddpg.team import SOLO, Status
 
 
 class NeedsLiveRun(BaseException):
     """A reader asked the sampler for an episode before training began. It will be read during training instead."""
 
 
-class Worker:
+class RunInfo:
     """What readers and writers may know about their run."""
 
     def __init__(self, envs: VectorEnv | None = None, spaces: dict[str, AgentSpaces] | None = None) -> None:
@@ -27,6 +27,9 @@ class Worker:
         self.time_limit = envs.layout.max_episode_steps if envs else None
         self.env_spec = envs.layout.spec_json if envs else None
         self.play_episode: Callable[[], Episode] | None = None
+
+    def go_live(self, play_episode: Callable[[], Episode]) -> None:
+        self.play_episode = play_episode
 
     def sampler_input(self, ioctx: IOContext) -> InputReader | None:
         return SamplerReader(ioctx) if self.spaces else None
@@ -48,21 +51,21 @@ def episode_of(rollout: Rollout, codec: Codec) -> Episode:
     """A traced rollout in the environment's own values."""
     trace = rollout.trace
     fields: dict[str, Any] = {}
-    statuses = np.array([moment.status for moment in trace[1:]])
+    statuses = np.array([raw.status for raw in trace[1:]])
     for key, number in codec.numbers.items():
         agent, acted = codec.team.agents[number], np.flatnonzero(statuses[:, number])
         if len(acted):
-            moments = trace[acted[0] : acted[-1] + 2]
+            own_steps = trace[acted[0] : acted[-1] + 2]
 
             def own(value: Any, key: Any = key) -> Any:
                 return value if codec.team.solo else value[key]
 
             space = codec.spaces[agent].observation
-            empty: Any = create_empty_array(space, len(moments))
+            empty: Any = create_empty_array(space, len(own_steps))
             fields[agent] = (
-                concatenate(space, [own(moment.observation) for moment in moments], empty),
-                np.stack([own(moment.action) for moment in moments[1:]]),
-                np.array([moment.rewards[number] for moment in moments[1:]]),
+                concatenate(space, [own(raw.observation) for raw in own_steps], empty),
+                np.stack([own(raw.action) for raw in own_steps[1:]]),
+                np.array([raw.rewards[number] for raw in own_steps[1:]]),
                 bool(statuses[acted[-1], number] == Status.TERMINATED),
                 bool(statuses[acted[-1], number] != Status.TERMINATED),
                 int(acted[0]),
@@ -70,6 +73,6 @@ def episode_of(rollout: Rollout, codec: Codec) -> Episode:
     if codec.team.solo:
         return Episode(*fields[SOLO][:5])
     *columns, starts = ({agent: own[index] for agent, own in fields.items()} for index in range(6))
-    states = np.stack([moment.state for moment in trace]) if codec.team.state_size else None
+    states = np.stack([raw.state for raw in trace]) if codec.team.state_size else None
     late = {agent: start for agent, start in starts.items() if start}
     return Episode(columns[0], columns[1], columns[2], columns[3], columns[4], list(fields), states, late)

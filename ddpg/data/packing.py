@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ddpg.common.team import Status
 from ddpg.data.episodes import Episode, Track, tracks
 from ddpg.envs.spaces import AgentSpaces, flat_size, parts_of, team_of
 from ddpg.errors import InputError, summarize
 from ddpg.replay.store import Rows
-from ddpg.team import Status
 
 _BOUND_TOLERANCE = 1e-3
 

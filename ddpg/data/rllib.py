@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from ddpg.common.files import natural_order
+from ddpg.common.imports import import_module
+from ddpg.common.pickles import RefusedError, plain_loads
 from ddpg.data.episodes import Episode
 from ddpg.data.files import FileReader, naming
 from ddpg.data.steps import Steps, checked, cut, join, split_episodes
 from ddpg.errors import InputError
-from ddpg.experiment.pickles import RefusedError, plain_loads
-from ddpg.files import natural_order
-from ddpg.imports import import_module
 
 SUFFIXES = (".json", ".jsonl")
 _COLUMNS = {

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ddpg.envs.host import Outcome
+from ddpg.common.team import Status
+from ddpg.envs.adapter import Outcome
 from ddpg.envs.spaces import ActionScale, AgentSpaces, flatten, team_of
 from ddpg.errors import summarize
-from ddpg.team import Status
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
-_GOING, _TERMINATED, _TRUNCATED = map(
-    int, (Status.GOING, Status.TERMINATED, Status.TRUNCATED)
-)  # numpy is slow with enums
+# numpy is slow with enums.
+_GOING, _TERMINATED, _TRUNCATED = map(int, (Status.GOING, Status.TERMINATED, Status.TRUNCATED))
 
 
 class BadValueError(ValueError):

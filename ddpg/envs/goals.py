@@ -6,33 +6,33 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ddpg.envs.host import Host
+from ddpg.common.team import Status
+from ddpg.envs.adapter import Adapter
 from ddpg.envs.spaces import flat_size, parts_of
 from ddpg.errors import InputError, RunError, summarize
-from ddpg.team import Status
 
 _KEYS = ("achieved_goal", "desired_goal")
 _NEEDS = "replay.hindsight needs a goal environment"
 
 
 class GoalRules:
-    """`host` has an environment of its own, which is only ever asked to judge."""
+    """`adapter` has an environment of its own, which is only ever asked to judge."""
 
-    def __init__(self, host: Host) -> None:
-        space = host.env.observation_space if host.solo else None
+    def __init__(self, adapter: Adapter) -> None:
+        space = adapter.env.observation_space if adapter.solo else None
         if not (isinstance(space, spaces.Dict) and all(isinstance(space.get(key), spaces.Box) for key in _KEYS)):
-            found = f"its observation space is {space}" if host.solo else "this one is a team's"
+            found = f"its observation space is {space}" if adapter.solo else "this one is a team's"
             raise InputError(f"{_NEEDS}, whose observation is a Dict with achieved_goal and desired_goal, but {found}")
         starts = {path: start for path, start, _ in parts_of(space)}
         self.achieved, self.desired = (slice(starts[key,], starts[key,] + flat_size(space[key])) for key in _KEYS)
         self._shape = space["desired_goal"].shape or ()
         if space["achieved_goal"].shape != self._shape:
             raise InputError(f"{_NEEDS} whose achieved_goal and desired_goal have the same shape")
-        self._reward, self._terminated = (_method(host.env, f"compute_{name}") for name in ("reward", "terminated"))
+        self._reward, self._terminated = (_method(adapter.env, f"compute_{name}") for name in ("reward", "terminated"))
         if self._reward is None:
             raise InputError(f"{_NEEDS} with a compute_reward(achieved_goal, desired_goal, info) method")
 
-        first = host.reset(seed=0).observation
+        first = adapter.reset(seed=0).observation
         start, goal = (np.ravel(first[key]).astype(np.float32) for key in _KEYS)
         # Five rows, so that an answer for each dimension of a goal is not mistaken for one for each row.
         achieved, desired = np.stack([goal, start, goal + 1, start, goal]), np.stack([goal, goal, goal, start, start])
@@ -65,7 +65,7 @@ class GoalRules:
             return rewards >= self._success_reward
         return self._each(self._terminated, achieved, desired) > 0  # given a batch, it answers once for all of it
 
-    def notice(self, reward: np.ndarray, status: np.ndarray) -> None:
+    def observe(self, reward: np.ndarray, status: np.ndarray) -> None:
         if self._terminated is None and (succeeded := reward[:, 0] >= self._success_reward).any():
             self._ends_on_success = bool((status[succeeded, 0] == Status.TERMINATED).all())
 

@@ -11,12 +11,10 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from ddpg.common.imports import import_module, install_hint, search_working_directory
 from ddpg.errors import InputError, suggestion, summarize
-from ddpg.imports import import_module, install_hint, search_working_directory
 
 TEAM_ENTRY_POINT = ":parallel_env"
-KNOWN_PACKAGES = ("gymnasium", "gymnasium_robotics", "mpe2", "pettingzoo")
-OWN_WRAPPERS = ("ddpg.envs.wrappers:KeepObservations", "ddpg.envs.wrappers:Pixels")
 _ROBOTICS_IDS = re.compile(r"Fetch|Hand(Reach|Manipulate)|Adroit|(Point|Ant)Maze|FrankaKitchen")
 _VERSION = re.compile(r"[-_]v\d+$")
 
@@ -27,12 +25,6 @@ def module_named_by(env_id: str) -> str | None:
         return env_id.partition(":")[0]
     is_name = all(part.isidentifier() for part in env_id.split("."))
     return env_id if is_name and all(spec.name != env_id for spec in gymnasium.registry.values()) else None
-
-
-def is_known_module(name: str) -> bool:
-    """Whether a data file may have this module imported."""
-    parts = name.split(".")
-    return parts[0] in KNOWN_PACKAGES and not any(part.startswith("_") or "test" in part for part in parts)
 
 
 def find_spec(env_id: str) -> EnvSpec:
@@ -107,7 +99,7 @@ def _creator(spec: EnvSpec) -> Any:
 
 
 def make_env(spec: EnvSpec, max_episode_steps: int | None = None) -> Any:
-    """One environment. A team's time limit is left to its `Host`."""
+    """One environment. A team's time limit is left to its `Adapter`."""
     try:
         if is_team_spec(spec):
             return _creator(spec)(**copy.deepcopy(spec.kwargs))

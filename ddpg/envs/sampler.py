@@ -13,18 +13,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ddpg.common.team import Step
+from ddpg.envs.adapter import Outcome
 from ddpg.envs.codec import BadValueError, Codec
-from ddpg.envs.host import Outcome
 from ddpg.envs.spaces import AgentSpaces, check_action_space, flat_size
 from ddpg.envs.vector import VectorEnv
 from ddpg.envs.workers import WorkerError
 from ddpg.errors import InputError, RunError, summarize
-from ddpg.team import Step
 
 _SUCCESS_KEYS = ("is_success", "success")
 
 
-class Moment(NamedTuple):
+class RawStep(NamedTuple):
     """What a reset or a step gave, in the environment's own values."""
 
     observation: Any
@@ -45,7 +45,7 @@ class Rollout:
     actions: bytearray = field(default_factory=bytearray)
     checksum: int = 0
     info: Any = None
-    trace: list[Moment] = field(default_factory=list)  # only if the sampler `keeps_traces`
+    trace: list[RawStep] = field(default_factory=list)  # only if the sampler `keeps_traces`
 
     @property
     def score(self) -> float:
@@ -81,11 +81,12 @@ class Sampler:
         with_state: bool,
         frames: int = 1,
         activity: str = "step",
+        keeps_traces: bool = False,
     ) -> None:
         self.envs, self.seed_of, self.activity = envs, seed_of, activity
         self.steps = 0
         layout, spaces = envs.layout, checked_spaces(envs)
-        self.keeps_traces = False
+        self.keeps_traces = keeps_traces
         try:
             state = envs.ask_each("report_state")[0] if with_state and not layout.solo else None
         except Exception as error:
@@ -93,8 +94,11 @@ class Sampler:
         self.codec = Codec(spaces, layout.solo, 0 if state is None else np.size(state), frames)
         self.team = self.codec.team
         self.observation = np.zeros((envs.num_envs, self.team.observation_size), np.float32)
-        self.rollouts = [Rollout(-1, (), []) for _ in envs.hosts]
+        self.rollouts = [Rollout(-1, (), []) for _ in envs.adapters]
         self._finished: list[Rollout | None] = [None] * envs.num_envs
+
+    def count_anew(self, activity: str) -> None:
+        self.steps, self.activity = 0, activity
 
     def begin(self, env: int, number: int | None = None) -> None:
         """Start the environment's next episode, or the one with this number."""
@@ -104,8 +108,8 @@ class Sampler:
         self.observation = self.observation.copy()  # the last step still refers to the old array
         self.observation[env] = 0
         try:
-            self.envs.hosts[env].send("reset", self.seed_of(env, number))
-            outcome: Outcome = self.envs.hosts[env].receive()
+            self.envs.adapters[env].send("reset", self.seed_of(env, number))
+            outcome: Outcome = self.envs.adapters[env].receive()
             if not outcome.agents:
                 raise BadValueError("no agent is present")
             self.codec.read_observation(outcome.observation, outcome.state, self.observation[env], None)
@@ -114,7 +118,7 @@ class Sampler:
         checksum = zlib.crc32(self.observation[env].data)
         self.rollouts[env] = Rollout(number, outcome.agents, [0.0] * len(self.team.agents), checksum=checksum)
         if self.keeps_traces:
-            self.rollouts[env].trace.append(copy.deepcopy(Moment(outcome.observation, outcome.state)))
+            self.rollouts[env].trace.append(copy.deepcopy(RawStep(outcome.observation, outcome.state)))
 
     def step(self, action: np.ndarray) -> Step:
         """Take the (env, joint action). Where `done` is set, `begin` must come before the next step."""
@@ -171,11 +175,11 @@ class Sampler:
         return Step(self.observation, action, reward, status, next_observation, np.zeros(len(action), np.bool_))
 
     def _send(self, env: int, step: Step) -> None:
-        self.envs.hosts[env].send("step", self.codec.env_action(step.action[env], self.rollouts[env].agents))
+        self.envs.adapters[env].send("step", self.codec.env_action(step.action[env], self.rollouts[env].agents))
 
     def _receive(self, env: int, step: Step) -> None:
         rollout, observation = self.rollouts[env], step.next_observation[env]
-        outcome: Outcome = self.envs.hosts[env].receive()
+        outcome: Outcome = self.envs.adapters[env].receive()
         self.codec.read_observation(outcome.observation, outcome.state, observation, step.observation[env])
         status = step.status[env]
         rewards = self.codec.read_rewards(outcome, rollout.agents, status)
@@ -183,7 +187,7 @@ class Sampler:
         if self.keeps_traces:
             sent = self.codec.env_action(step.action[env], rollout.agents)
             rollout.trace.append(
-                copy.deepcopy(Moment(outcome.observation, outcome.state, sent, rewards, step.status[env]))
+                copy.deepcopy(RawStep(outcome.observation, outcome.state, sent, rewards, step.status[env]))
             )
         for agent, reward in enumerate(rewards):
             step.reward[env, agent] = reward

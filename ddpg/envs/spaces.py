@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.spaces import Box, Space
 
+from ddpg.common.team import Image, Team
 from ddpg.errors import InputError
-from ddpg.team import Image, Team
 
 _WIDEST_BOUND = 1e30  # environments write the largest float32 where they mean no bound
 _SMALLEST_IMAGE = 8
@@ -114,37 +114,3 @@ def get_state_action_sizes(env: Any) -> tuple[int, int]:
     if callable(observation):
         raise InputError("a team has sizes for each agent; see env.observation_space(agent)")
     return flat_size(observation), flat_size(action, "the action space")
-
-
-def space_to_plain(space: Space[Any], bounds: bool = False) -> dict[str, Any]:
-    """Enough of a space to flatten its values the same way again."""
-    if isinstance(space, Box):
-        plain = {"type": "Box", "shape": list(space.shape), "dtype": space.low.dtype.name}
-        return plain | ({"low": space.low.ravel().tolist(), "high": space.high.ravel().tolist()} if bounds else {})
-    if isinstance(space, spaces.Discrete):
-        return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
-    if isinstance(space, spaces.MultiDiscrete):
-        return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
-    if isinstance(space, spaces.Dict):
-        return {"type": "Dict", "spaces": [[key, space_to_plain(part)] for key, part in space.items()]}
-    if isinstance(space, spaces.Tuple):
-        return {"type": "Tuple", "spaces": [space_to_plain(part) for part in space]}
-    return {"type": "Box", "shape": [flat_size(space)], "dtype": "float32"}
-
-
-def space_from_plain(plain: dict[str, Any]) -> Space[Any]:
-    if plain["type"] == "Discrete":
-        return spaces.Discrete(plain["n"], start=plain["start"])
-    if plain["type"] == "MultiDiscrete":
-        return spaces.MultiDiscrete(plain["nvec"], start=plain["start"])
-    if plain["type"] == "Dict":
-        return spaces.Dict([(key, space_from_plain(part)) for key, part in plain["spaces"]])
-    if plain["type"] == "Tuple":
-        return spaces.Tuple(space_from_plain(part) for part in plain["spaces"])
-    shape, dtype = tuple(plain["shape"]), np.dtype(plain["dtype"]).type
-    if "low" not in plain and dtype is np.uint8:
-        return Box(0, 255, shape, dtype)
-    if "low" not in plain:
-        return Box(-np.inf, np.inf, shape, np.float64)
-    low, high = (np.array(plain[side], dtype).reshape(shape) for side in ("low", "high"))
-    return Box(low, high, shape, dtype)

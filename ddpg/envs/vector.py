@@ -13,15 +13,15 @@ from gymnasium.spaces import Dict
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
+from ddpg.common.imports import import_object
+from ddpg.common.team import SOLO
 from ddpg.config.schema import EnvConfig
-from ddpg.envs.host import Factory, Layout, Outcome
+from ddpg.envs.adapter import Factory, Layout, Outcome
 from ddpg.envs.making import find_spec, is_team_spec, make_env, portable
-from ddpg.envs.workers import LocalHost, WorkerHost
+from ddpg.envs.workers import LocalAdapter, WorkerAdapter
 from ddpg.errors import InputError, summarize
-from ddpg.imports import import_object
-from ddpg.team import SOLO
 
-_HOSTS: dict[str, type[LocalHost] | type[WorkerHost]] = {"sync": LocalHost, "async": WorkerHost}
+_ADAPTERS: dict[str, type[LocalAdapter] | type[WorkerAdapter]] = {"sync": LocalAdapter, "async": WorkerAdapter}
 # Gymnasium's options for how its vectors copy data and start processes; results do not depend on them.
 _TRANSPORT_OPTIONS = ("copy", "shared_memory", "context", "daemon")
 
@@ -36,7 +36,7 @@ _ONE = _Default(1)
 class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
     """`reset` and `step` are Gymnasium's; a team's values are dicts by agent of arrays by environment.
 
-    Both are built on `hosts`, through which the sampler reaches each copy's own outcome.
+    Both are built on `adapters`, through which the sampler reaches each copy's own outcome.
     """
 
     def __init__(
@@ -48,10 +48,10 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         autoreset_mode: AutoresetMode = AutoresetMode.NEXT_STEP,
     ) -> None:
         self.num_envs, self.autoreset_mode = num_envs, autoreset_mode
-        self.hosts: list[LocalHost | WorkerHost] = []
+        self.adapters: list[LocalAdapter | WorkerAdapter] = []
         try:
             for _ in range(num_envs):
-                self.hosts.append(_HOSTS[mode](factory, max_episode_steps))
+                self.adapters.append(_ADAPTERS[mode](factory, max_episode_steps))
             self.layout: Layout = self.ask_each("layout")[0]
         except BaseException:
             self.close()
@@ -67,10 +67,10 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         self._latest: list[Outcome] = []
 
     def ask_each(self, method: str, *args: Any) -> list[Any]:
-        """Call a method of every `Host` at once."""
-        for host in self.hosts:
-            host.send(method, *args)
-        return [host.receive() for host in self.hosts]
+        """Call a method of every `Adapter` at once."""
+        for adapter in self.adapters:
+            adapter.send(method, *args)
+        return [adapter.receive() for adapter in self.adapters]
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
@@ -83,8 +83,8 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         mask = options.pop("reset_mask", None)
         chosen = range(self.num_envs) if mask is None or not self._latest else np.flatnonzero(mask).tolist()
         for index in chosen:
-            self.hosts[index].send("reset", seed[index], options or None)
-        outcomes = {index: self.hosts[index].receive() for index in chosen}
+            self.adapters[index].send("reset", seed[index], options or None)
+        outcomes = {index: self.adapters[index].receive() for index in chosen}
         self._latest = [outcomes.get(index) or self._latest[index] for index in range(self.num_envs)]
         infos: dict[str, Any] = {}
         for index, outcome in outcomes.items():
@@ -97,13 +97,14 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         if self.autoreset_mode is AutoresetMode.DISABLED and not all(last.agents for last in self._latest):
             raise gymnasium.error.ResetNeeded("an episode is over; reset it with options={'reset_mask': ...}")
         each = list(iterate(self.action_space, actions))
-        for host, last, action in list(zip(self.hosts, self._latest, each, strict=True)):
+        for adapter, last, action in list(zip(self.adapters, self._latest, each, strict=True)):
             if last.agents:
-                host.send("step", action if self.layout.solo else {agent: action[agent] for agent in last.agents})
+                adapter.send("step", action if self.layout.solo else {agent: action[agent] for agent in last.agents})
             else:
-                host.send("reset")
+                adapter.send("reset")
         outcomes = [
-            self._with_departed(host.receive(), last) for host, last in zip(self.hosts, self._latest, strict=True)
+            self._with_departed(adapter.receive(), last)
+            for adapter, last in zip(self.adapters, self._latest, strict=True)
         ]
         self._latest = list(outcomes)
         infos: dict[str, Any] = {}
@@ -111,8 +112,8 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
             if self.autoreset_mode is AutoresetMode.SAME_STEP and not outcome.agents:
                 final = {"final_obs": copy.deepcopy(outcome.observation), "final_info": outcome.info}
                 infos = self._add_info(infos, final, index)
-                self.hosts[index].send("reset")
-                self._latest[index] = self.hosts[index].receive()
+                self.adapters[index].send("reset")
+                self._latest[index] = self.adapters[index].receive()
             infos = self._add_info(infos, self._latest[index].info, index)
         rewards = self._batch([outcome.reward for outcome in outcomes], np.float64)
         terminated = self._batch([outcome.terminated for outcome in outcomes], np.bool_)
@@ -129,16 +130,16 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
     def set_attr(self, name: str, values: Any) -> None:
         """A list or tuple has a value for each environment; anything else is for all of them."""
         each = values if isinstance(values, list | tuple) else [values] * self.num_envs
-        for host, value in list(zip(self.hosts, each, strict=True)):
-            host.send("assign", name, value)
-            host.receive()
+        for adapter, value in list(zip(self.adapters, each, strict=True)):
+            adapter.send("assign", name, value)
+            adapter.receive()
 
     def render(self) -> tuple[Any, ...]:
         return self.call("render")
 
     def close_extras(self, **kwargs: Any) -> None:
-        for host in self.hosts:
-            host.close()
+        for adapter in self.adapters:
+            adapter.close()
 
     def __enter__(self) -> "VectorEnv":
         return self
@@ -186,7 +187,7 @@ def make_vec(
     mode = (stored["vectorization_mode"] or "sync") if vectorization_mode is None else vectorization_mode
     mode = mode.value if isinstance(mode, VectorizeMode) else mode
     options = dict((stored["vector_kwargs"] or {}) if vector_kwargs is None else vector_kwargs)
-    if not isinstance(mode, str) or mode not in _HOSTS:
+    if not isinstance(mode, str) or mode not in _ADAPTERS:
         raise InputError(f"vectorization_mode is {mode!r}, but the valid modes are 'sync' and 'async'")
     if not isinstance(num_envs, Integral) or num_envs < 1:
         raise InputError(f"num_envs is {num_envs!r}, but should be a whole number from 1")
@@ -220,6 +221,11 @@ def open_envs(settings: EnvConfig, factory: Factory | None = None) -> VectorEnv:
     spec = find_spec(settings.id)
     spec.kwargs |= settings.kwargs | {"wrappers": wrappers} | ({"max_episode_steps": limit} if limit else {})
     return make_vec(spec, settings.num_envs, settings.vectorization)
+
+
+def one_copy(env: EnvConfig) -> EnvConfig:
+    """The same environment, once and in this process."""
+    return env.model_copy(update={"num_envs": 1, "vectorization": "sync"})
 
 
 def _wrapped(factory: Factory, wrappers: Sequence[Callable[[Any], Any]]) -> Any:

@@ -1,4 +1,4 @@
-"""A `Host` in this process or in one of its own, behind `send` and `receive`.
+"""A `Adapter` in this process or in one of its own, behind `send` and `receive`.
 
 Workers are plain subprocesses that talk over their standard streams. Unlike multiprocessing, that
 needs neither fork nor a `__main__` guard in the user's script, and it works inside daemon processes.
@@ -19,7 +19,7 @@ from typing import Any
 import cloudpickle
 import psutil
 
-from ddpg.envs.host import Factory, Host
+from ddpg.envs.adapter import Adapter, Factory
 from ddpg.errors import InputError, RunError, summarize
 
 # Before anything can print, keep the two pipes for ourselves and send prints to standard error.
@@ -39,22 +39,22 @@ class WorkerError(RunError):
     """An environment failed in its own process. The worker's traceback is in the notes."""
 
 
-class LocalHost:
+class LocalAdapter:
     def __init__(self, factory: Factory, max_episode_steps: int | None) -> None:
-        self.host = Host(factory, max_episode_steps)
+        self.adapter = Adapter(factory, max_episode_steps)
         self._reply: Any = None
 
     def send(self, method: str, *args: Any) -> None:
-        self._reply = getattr(self.host, method)(*args)
+        self._reply = getattr(self.adapter, method)(*args)
 
     def receive(self) -> Any:
         return self._reply
 
     def close(self) -> None:
-        self.host.close()
+        self.adapter.close()
 
 
-class WorkerHost:
+class WorkerAdapter:
     def __init__(self, factory: Factory, max_episode_steps: int | None) -> None:
         try:
             recipe = cloudpickle.dumps((factory, max_episode_steps))
@@ -120,15 +120,15 @@ def serve(request_descriptor: int, reply_descriptor: int, parent: int) -> None:
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     threading.Thread(target=_exit_with_parent, args=(parent, os.getppid()), daemon=True).start()
     requests, replies = os.fdopen(request_descriptor, "rb"), os.fdopen(reply_descriptor, "wb", buffering=0)
-    host = None
+    adapter = None
     with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
         recipe = pickle.load(requests)
         while True:
             _stay_awake(request_descriptor)
             method, args = pickle.load(requests)
             try:
-                host = host or Host(*pickle.loads(recipe))
-                reply = _dumps((None, getattr(host, method)(*args)))
+                adapter = adapter or Adapter(*pickle.loads(recipe))
+                reply = _dumps((None, getattr(adapter, method)(*args)))
             except InputError as error:
                 reply = _dumps(("input", str(error)))
             except Exception as error:
@@ -136,8 +136,8 @@ def serve(request_descriptor: int, reply_descriptor: int, parent: int) -> None:
             unsent = memoryview(reply)
             while unsent:
                 unsent = unsent[replies.write(unsent) :]
-    if host:
-        host.close()
+    if adapter:
+        adapter.close()
 
 
 def _stay_awake(descriptor: int) -> None:

@@ -1,1 +1,1 @@
-"""The update rule: torch_learner.py defines it, and fused/ computes the same thing faster."""
+"""The update: update.py reads like the papers, and fused/ computes the same thing faster."""

@@ -1,77 +1,31 @@
-"""Choosing the device, the threads and the learner."""
+"""Choosing the learner, and holding the fused one to the torch one."""
 
 import logging
-import os
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from ddpg.config import Config
+from ddpg.common.team import Role, Team
+from ddpg.config import FrozenConfig
 from ddpg.config.conflicts import fused_obstacle
-from ddpg.cores import usable_cores
 from ddpg.errors import InputError
+from ddpg.learning.actor_critic import ActorCritic, build_policies
+from ddpg.learning.cuda_graph import GraphLearner
 from ddpg.learning.fused.learner import FusedLearner
 from ddpg.learning.fused.network import LayoutError
-from ddpg.learning.graphs import GraphLearner
-from ddpg.learning.policy import Learner, Policy, build_policies
-from ddpg.learning.torch_learner import TorchLearner
+from ddpg.learning.learner import Learner
+from ddpg.learning.update import TorchLearner
 from ddpg.replay import Batch
 from ddpg.replay.batches import empty_batch
-from ddpg.team import Role, Team
 
 log = logging.getLogger("ddpg")
 
-LARGE_WIDTH = 256  # below this, an update is mostly overhead, which torch's threads and GPUs only add to
 _TOLERANCE = 1e-4
 _TRIAL_BATCH = 37  # reaches two shapes of tile and leaves padding
 
 
-def can_use_gpu() -> bool:
-    try:
-        return bool(torch.cuda.is_available() and torch.cuda.device_count() > 0)
-    except Exception:  # a broken driver fails in many ways
-        return False
-
-
-def set_growing_gpu_memory() -> None:
-    """Have the GPU allocator grow on demand, so that runs can share a card. A user's own setting wins."""
-    if not any(name in os.environ for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")):
-        os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
-
-
-def _is_large(config: Config, team: Team) -> bool:
-    return bool(team.images) or max([0, *config.model.actor_hidden, *config.model.critic_hidden]) >= LARGE_WIDTH
-
-
-def choose_device(config: Config, team: Team) -> torch.device:
-    name = config.device
-    if name == "auto":
-        name = "cuda" if config.backend != "fused" and _is_large(config, team) and can_use_gpu() else "cpu"
-    device = torch.device(name)
-    if device.type == "cuda":
-        count = torch.cuda.device_count() if can_use_gpu() else 0
-        if (device.index or 0) >= count:
-            raise InputError(f"device is {name}, but torch finds {count} CUDA device(s); use device: auto")
-        set_growing_gpu_memory()
-    return device
-
-
-class Threads(NamedTuple):
-    torch: int
-    fused: int  # at most: it works alone whenever that is faster
-
-
-def choose_threads(config: Config, team: Team) -> Threads:
-    """Call it before torch's setting is changed: that follows the cores and OMP_NUM_THREADS."""
-    if config.threads != "auto":
-        return Threads(config.threads, min(config.threads, usable_cores()))
-    cores = torch.get_num_threads()
-    return Threads(cores, min(cores, 4)) if _is_large(config, team) else Threads(1, min(cores, 2))
-
-
-def choose_learner(policies: Sequence[Policy], config: Config, threads: int) -> Learner:
+def choose_learner(policies: Sequence[ActorCritic], config: FrozenConfig, threads: int) -> Learner:
     """The fastest learner that computes what the torch one does."""
     on_cpu = policies[0].actor.weights.device.type == "cpu"
     if config.cuda_graph and on_cpu:
@@ -90,10 +44,9 @@ def choose_learner(policies: Sequence[Policy], config: Config, threads: int) -> 
     return GraphLearner(learner) if config.cuda_graph and not on_cpu else learner
 
 
-def disagreement(roles: Sequence[Role], config: Config) -> str | None:
+def disagreement(roles: Sequence[Role], config: FrozenConfig) -> str | None:
     """How the two learners differ on one update of scratch networks, if they do."""
-    config = config.model_copy(deep=True)
-    config.agent.batch_size = _TRIAL_BATCH
+    config = config.changed({"agent.batch_size": _TRIAL_BATCH})
     # Rounding can put a unit on either side of ReLU's corner, so one unlucky batch is no verdict.
     for seed in range(3):
         try:
@@ -118,7 +71,7 @@ def random_batch(team: Team, size: int, generator: np.random.Generator) -> Batch
     return batch
 
 
-def _trial(roles: Sequence[Role], config: Config, seed: int, fused: bool) -> dict[str, np.ndarray]:
+def _trial(roles: Sequence[Role], config: FrozenConfig, seed: int, fused: bool) -> dict[str, np.ndarray]:
     generator = np.random.default_rng(seed)
     policies = build_policies(roles, config, torch.device("cpu"), seed)
     parts = {f"{name} ({p.role.name})": part for p in policies for name, part in reversed(p.parts.items())}
@@ -130,8 +83,8 @@ def _trial(roles: Sequence[Role], config: Config, seed: int, fused: bool) -> dic
     batch = random_batch(roles[0].team, _TRIAL_BATCH, generator)
     learner.observe(batch.observation, batch.present.astype(np.uint8))
     results = {"action": learner.act(batch.observation)}
-    learner.update(batch, generator.standard_normal(batch.action.shape, np.float32), True)
-    learner.take_losses()
+    learner.start(batch, generator.standard_normal(batch.action.shape, np.float32), True)
+    learner.finish(True)
     if config.replay.prioritized:
         results["error of each sample"] = learner.errors()
     for name, part in parts.items():

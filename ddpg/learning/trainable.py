@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from ddpg.blueprints import Blueprint
+from ddpg.networks.blueprint import Blueprint
 
 BETAS = (0.9, 0.999)
 EPSILON = 1e-8
@@ -40,7 +40,7 @@ class Trainable:
         self.moments = torch.zeros(2, len(self.weights), device=device)
         self.steps = torch.zeros(1, dtype=torch.int64, device=device)  # a tensor, so that recorded updates count too
 
-    def descend(self, loss: Tensor) -> None:
+    def adam_step(self, loss: Tensor) -> None:
         """One step of Adam down the gradient of `loss`."""
         parameters = [getattr(module, name) for module, name, _ in self._trained]
         gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
@@ -66,7 +66,7 @@ class Trainable:
         )
         self.steps += 1
 
-    def move_target(self, tau: float) -> None:
+    def soft_update(self, tau: float) -> None:
         self.target_weights.lerp_(self.weights, tau)
         if self.blueprint.own_class:  # it may keep running statistics, as BatchNorm does
             for own, latest in zip(self.target.buffers(), self.local.buffers(), strict=True):

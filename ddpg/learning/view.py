@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
+from ddpg.common.team import Role, Window
 from ddpg.sequences import concat_agent_id_to_obs, merge_batch_and_agent_dim_of_time_major_sequence
-from ddpg.team import Role, Window
 
 Network = Callable[..., Tensor]
 Observation = Tensor | Window[Tensor]
@@ -93,9 +93,9 @@ class View:
         return rows.reshape(-1, self.count, rows.shape[-1])
 
 
-def joint_action(players: Sequence[tuple[View, Network]], observation: Observation) -> Tensor:
+def joint_action(actors: Sequence[tuple[View, Network]], observation: Observation) -> Tensor:
     """What the whole team does, given each policy's view and actor: (batch, joint action)."""
-    return assemble([(view, view.act(actor, observation)) for view, actor in players])
+    return assemble([(view, view.act(actor, observation)) for view, actor in actors])
 
 
 def assemble(choices: Sequence[tuple[View, Tensor]]) -> Tensor:

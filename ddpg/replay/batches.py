@@ -5,9 +5,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from ddpg.common.team import Team, Window
 from ddpg.replay import kernels
 from ddpg.replay.store import Replay
-from ddpg.team import Team, Window
 
 Array = TypeVar("Array")
 

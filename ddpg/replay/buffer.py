@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ddpg.common.team import Status, Step, Team
 from ddpg.errors import InputError
 from ddpg.replay.batches import Batch, Batcher
 from ddpg.replay.store import Replay
-from ddpg.team import Status, Step, Team
 
 
 def single_step(

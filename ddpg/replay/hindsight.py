@@ -4,8 +4,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ddpg.common.team import Status
 from ddpg.replay.batches import Batch, Batcher
-from ddpg.team import Status
 
 RELABELLED_SHARE = 0.8  # four imagined goals to each real one, as in the paper
 
@@ -21,7 +21,7 @@ class Goals(Protocol):
     def ends(self, achieved: np.ndarray, desired: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         """Where the episode ends because of its goal."""
 
-    def notice(self, reward: np.ndarray, status: np.ndarray) -> None:
+    def observe(self, reward: np.ndarray, status: np.ndarray) -> None:
         """Learn what there is to learn about the rules from real steps."""
 
     def state_dict(self) -> dict[str, Any]: ...

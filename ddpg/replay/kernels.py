@@ -7,8 +7,8 @@ stored: how many rows back, whether among the pixels, at which column there, at 
 import numpy as np
 from numpy import ndarray
 
-from ddpg.compiling import helper, kernel
-from ddpg.team import Status
+from ddpg.common.jit import helper, kernel
+from ddpg.common.team import Status
 
 ABSENT, GOING, TERMINATED = int(Status.ABSENT), int(Status.GOING), int(Status.TERMINATED)
 

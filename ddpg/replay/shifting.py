@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ddpg.team import Team
+from ddpg.common.team import Team
 
 _SIDE_PER_PIXEL_OF_SHIFT = 21  # 4 pixels at 84, as in DrQ
 

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ddpg.common.machine import require_memory
+from ddpg.common.team import Status, Step, Team
 from ddpg.errors import InputError
-from ddpg.memory import require_memory
 from ddpg.replay import kernels
 from ddpg.replay.priorities import Priorities
-from ddpg.team import Status, Step, Team
 
 COLUMNS = ("floats", "pixels", "action", "reward", "status", "age")
 

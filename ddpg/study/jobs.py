@@ -4,19 +4,21 @@ import io
 import json
 import logging
 import shutil
+import sys
 import tempfile
 import threading
 import zipfile
 from dataclasses import asdict, dataclass, replace
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
+from ddpg.common.files import write_atomically
 from ddpg.config import load_config
 from ddpg.config.schema import is_import_path
 from ddpg.errors import InputError, RunError, summarize
-from ddpg.experiment import folder as layout
-from ddpg.experiment.studies import RESULT
-from ddpg.files import write_atomically
+from ddpg.runs import folder as layout
+from ddpg.runs.study_index import RESULT
 
 UNSEEN_SEED = 1_000_000
 _PATHS = ("best_actor", "best_critic", "last_actor", "last_critic")
@@ -29,39 +31,39 @@ class Job:
     config: dict[str, Any]
     folder: Path
     worker_index: int
-    parcel: bytes | None = None  # for a worker without our file system: the folder so far, zipped
+    archive_bytes: bytes | None = None  # for a worker without our file system: the folder so far, zipped
 
 
 @dataclass(frozen=True)
-class Outcome:
+class JobOutcome:
     result: dict[str, Any] | None = None
     error: str | None = None
     notes: tuple[str, ...] = ()
-    parcel: bytes | None = None
+    archive_bytes: bytes | None = None
 
 
-def run_job(job: Job) -> Outcome:
+def run_job(job: Job) -> JobOutcome:
     with _ONE_AT_A_TIME:
-        if job.parcel is None:
+        if job.archive_bytes is None:
             return _attempt(job)
         with tempfile.TemporaryDirectory(prefix="ddpg-") as scratch:
             folder, config = Path(scratch, job.folder.name), job.config
-            _unpack(job.parcel, folder)
+            _unpack(job.archive_bytes, folder)
             if _recording_folder(job):
                 config = config | {"data": config["data"] | {"output": str(folder / _RECORDING)}}
-            return replace(_attempt(replace(job, folder=folder, config=config)), parcel=_pack(folder))
+            return replace(_attempt(replace(job, folder=folder, config=config)), archive_bytes=_pack(folder))
 
 
-def for_travel(job: Job) -> Job:
-    return replace(job, parcel=_pack(job.folder))
+def with_archive(job: Job) -> Job:
+    return replace(job, archive_bytes=_pack(job.folder))
 
 
-def bring_home(job: Job, outcome: Outcome) -> None:
+def store_outcome(job: Job, outcome: JobOutcome) -> None:
     """Unpack what came back, and mark the run as finished last of all."""
-    if outcome.parcel is not None:
+    if outcome.archive_bytes is not None:
         arriving = job.folder.with_name(f".{job.folder.name}.arriving")
         shutil.rmtree(arriving, ignore_errors=True)
-        _unpack(outcome.parcel, arriving)
+        _unpack(outcome.archive_bytes, arriving)
         for file in sorted(
             (file for file in arriving.rglob("*") if file.is_file()), key=lambda file: file.name == layout.CONFIG
         ):
@@ -82,28 +84,20 @@ def with_paths(result: dict[str, Any], folder: Path) -> dict[str, Any]:
     return {"directory": folder} | result | {name: folder / result[name] for name in _PATHS}
 
 
-class _Notes(logging.Handler):
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.notes: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.notes.append(record.getMessage())
-
-
-def _attempt(job: Job) -> Outcome:
-    log, handler = logging.getLogger("ddpg"), _Notes()
+def _attempt(job: Job) -> JobOutcome:
+    log, handler = logging.getLogger("ddpg"), BufferingHandler(sys.maxsize)
+    handler.setLevel(logging.WARNING)
     log.addHandler(handler)
     try:
-        return Outcome(_train(job), notes=tuple(handler.notes))
+        return JobOutcome(_train(job), notes=tuple(record.getMessage() for record in handler.buffer))
     except Exception as error:
-        return Outcome(error=str(error) if isinstance(error, InputError | RunError) else summarize(error))
+        return JobOutcome(error=str(error) if isinstance(error, InputError | RunError) else summarize(error))
     finally:
         log.removeHandler(handler)
 
 
 def _train(job: Job) -> dict[str, Any]:
-    from ddpg.evaluation import evaluate
+    from ddpg.playing.evaluation import evaluate
     from ddpg.training.launch import Launch
 
     config = load_config(job.config)
@@ -133,7 +127,7 @@ def _pack(folder: Path) -> bytes:
     return buffer.getvalue()
 
 
-def _unpack(parcel: bytes, folder: Path) -> None:
+def _unpack(archive_bytes: bytes, folder: Path) -> None:
     folder.mkdir(parents=True)
-    with zipfile.ZipFile(io.BytesIO(parcel)) as archive:
+    with zipfile.ZipFile(io.BytesIO(archive_bytes)) as archive:
         archive.extractall(folder)  # zipfile keeps every name inside the folder

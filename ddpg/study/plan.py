@@ -8,13 +8,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ddpg.config import Config, ConfigSource, load_config
-from ddpg.config.paths import anchor_paths
+from ddpg.config import ConfigSource, FrozenConfig, load_config
+from ddpg.config.paths import with_absolute_paths
 from ddpg.config.schema import fold, settings
 from ddpg.config.yaml_files import parse, plain
 from ddpg.errors import InputError
-from ddpg.experiment.folder import EXPERIMENTS
-from ddpg.experiment.studies import Index, Variant, run_folder
+from ddpg.runs.folder import EXPERIMENTS
+from ddpg.runs.study_index import Index, Variant, run_folder
 from ddpg.study.jobs import Job
 
 # They do not change what a run computes, so a study may go on with other values.
@@ -25,13 +25,11 @@ def show(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def with_values(source: ConfigSource, overrides: Sequence[str], values: dict[str, Any]) -> Config:
-    config = load_config(source, [*overrides, *(f"{key}={json.dumps(value)}" for key, value in values.items())])
-    anchor_paths(config)
-    return config
+def with_values(source: ConfigSource, overrides: Sequence[str], values: dict[str, Any], origin: str) -> FrozenConfig:
+    return with_absolute_paths(load_config(source, overrides, values, origin))
 
 
-def grid(source: ConfigSource, overrides: Sequence[str], vary: Sequence[str]) -> dict[str, Config]:
+def grid(source: ConfigSource, overrides: Sequence[str], vary: Sequence[str]) -> dict[str, FrozenConfig]:
     """Every combination of the `KEY=A,B` lists, by name."""
     axes: dict[str, list[Any]] = {}
     for pair in vary:
@@ -44,12 +42,8 @@ def grid(source: ConfigSource, overrides: Sequence[str], vary: Sequence[str]) ->
             raise InputError(f"--vary {key}: is given twice, or is the seed, which --seeds varies")
         axes[key] = values
     combinations = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
-    return {
-        ", ".join(f"{key}={show(value)}" for key, value in values.items()) or "base": with_values(
-            source, overrides, values
-        )
-        for values in combinations
-    }
+    named = {", ".join(f"{key}={show(value)}" for key, value in one.items()) or "base": one for one in combinations}
+    return {name: with_values(source, overrides, values, "--vary") for name, values in named.items()}
 
 
 def default_folder(*identity: Any) -> Path:
@@ -57,12 +51,12 @@ def default_folder(*identity: Any) -> Path:
     return EXPERIMENTS / f"study_{zlib.crc32(json.dumps(plain(identity), sort_keys=True).encode()):08x}"
 
 
-def differences(a: Config, b: Config) -> list[str]:
+def differences(a: FrozenConfig, b: FrozenConfig) -> list[str]:
     ours, theirs = settings(a), settings(b)
     return [f"{key} {ours[key]} to {theirs[key]}" for key in ours if ours[key] != theirs[key] and key not in _FREE_KEYS]
 
 
-def enrol(study: Path, index: Index, variants: dict[str, Config], seeds: int) -> dict[str, list[Job]]:
+def add_jobs(study: Path, index: Index, variants: dict[str, FrozenConfig], seeds: int) -> dict[str, list[Job]]:
     """The jobs of each variant. New ones are added to `index`, each with a worker index of its own."""
     taken = sum(len(variant.worker_indices) for variant in index.variants.values())
     jobs: dict[str, list[Job]] = {}

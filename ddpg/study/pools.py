@@ -11,10 +11,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
-from ddpg.cores import usable_cores
+from ddpg.common.imports import import_module
+from ddpg.common.machine import usable_cores
 from ddpg.errors import InputError, summarize
-from ddpg.imports import import_module
-from ddpg.study.jobs import Job, Outcome, bring_home, for_travel, run_job
+from ddpg.study.jobs import Job, JobOutcome, run_job, store_outcome, with_archive
 
 ATTEMPTS = 3  # at a job whose worker dies
 _SECONDS_TO_SAVE = 20
@@ -27,17 +27,17 @@ class LocalPool:
     def __init__(self, workers: int) -> None:
         self.capacity, self.threads = workers, max(1, usable_cores() // workers)
         self._idle: list[ProcessPoolExecutor] = []
-        self._busy: dict[Future[Outcome], ProcessPoolExecutor] = {}
+        self._busy: dict[Future[JobOutcome], ProcessPoolExecutor] = {}
         self._stop = multiprocessing.get_context("spawn").Pipe(duplex=False)
 
-    def submit(self, job: Job) -> Future[Outcome]:
+    def submit(self, job: Job) -> Future[JobOutcome]:
         context = multiprocessing.get_context("spawn")
         executor = (
             self._idle.pop()
             if self._idle
             else ProcessPoolExecutor(1, context, _start_worker, (self.threads, self._stop[0]))
         )
-        future: Future[Outcome] = Future()
+        future: Future[JobOutcome] = Future()
         try:
             future = executor.submit(run_job, job)
         except BrokenProcessPool as error:  # it died while it was idle
@@ -45,7 +45,7 @@ class LocalPool:
         self._busy[future] = executor
         return future
 
-    def release(self, future: Future[Outcome]) -> None:
+    def release(self, future: Future[JobOutcome]) -> None:
         executor = self._busy.pop(future)
         if future.exception():
             executor.shutdown(wait=False)
@@ -73,10 +73,10 @@ class ClusterPool:
         """Workers may join later, so there is always a job waiting for the first."""
         return self.limit or max(1, len(self.client.nthreads()))
 
-    def submit(self, job: Job) -> Future[Outcome]:
-        return self.executor.submit(run_job, for_travel(job))
+    def submit(self, job: Job) -> Future[JobOutcome]:
+        return self.executor.submit(run_job, with_archive(job))
 
-    def release(self, future: Future[Outcome]) -> None:
+    def release(self, future: Future[JobOutcome]) -> None:
         pass
 
     def close(self) -> None:
@@ -87,10 +87,10 @@ class ClusterPool:
 Pool = LocalPool | ClusterPool
 
 
-def run_jobs(pool: Pool, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
+def run_jobs(pool: Pool, jobs: Sequence[Job]) -> Iterator[tuple[Job, JobOutcome]]:
     """Each job with its outcome, as they finish. Only as many are handed out as can run, so each costs the same."""
     waiting = [(job, 1) for job in reversed(jobs)]
-    running: dict[Future[Outcome], tuple[Job, int]] = {}
+    running: dict[Future[JobOutcome], tuple[Job, int]] = {}
     while waiting or running:
         while waiting and len(running) < pool.capacity:
             job, attempt = waiting.pop()
@@ -102,8 +102,8 @@ def run_jobs(pool: Pool, jobs: Sequence[Job]) -> Iterator[tuple[Job, Outcome]]:
             if isinstance(error, BrokenProcessPool | KeyboardInterrupt) and attempt < ATTEMPTS:
                 waiting.append((job, attempt + 1))  # it resumes; Dask does the same by itself
                 continue
-            outcome = Outcome(error=f"its worker died: {summarize(error)}") if error else future.result()
-            bring_home(job, outcome)
+            outcome = JobOutcome(error=f"its worker died: {summarize(error)}") if error else future.result()
+            store_outcome(job, outcome)
             yield job, outcome
 
 

@@ -5,14 +5,15 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 from html import escape
+from operator import add, itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ddpg.files import write_atomically
-from ddpg.study.figures import draw_curves, draw_returns
-from ddpg.study.findings import TARGET_SHARE, Findings
+from ddpg.common.files import write_atomically
+from ddpg.plotting.study import draw_curves, draw_returns
+from ddpg.study.comparison import TARGET_SHARE, Comparison
 from ddpg.study.plan import show
 from ddpg.study.statistics import ENOUGH_SEEDS, interquartile_mean
 
@@ -28,36 +29,36 @@ img { max-width: 100% } .pair { display: flex; flex-wrap: wrap } .pair img { wid
 _RUN_FIELDS = ("unseen_return", "best_return", "steps", "episodes", "train_seconds", "steps_per_second")
 
 
-def summary_rows(findings: Findings) -> list[dict[str, Any]]:
+def summary_rows(comparison: Comparison) -> list[dict[str, Any]]:
     rows = []
-    for name, runs in findings.by_variant.items():
-        times, best = findings.times_to_target(name), findings.best_returns.get(name)
+    for name, runs in comparison.by_variant.items():
+        times, best = comparison.times_to_target(name), comparison.best_returns.get(name)
         steps, seconds = (float(time) if np.isfinite(time) else None for time in np.median(times, axis=0))
         rows.append(
             {"variant": name, "seeds": len(runs), "failed": sum(run.result is None for run in runs)}
-            | dict(zip(("iqm", "iqm_low", "iqm_high"), findings.estimates.get(name, [None] * 3), strict=True))
+            | dict(zip(("iqm", "iqm_low", "iqm_high"), comparison.estimates.get(name, [None] * 3), strict=True))
             | {"iqm_of_best_return": None if best is None else float(interquartile_mean(best))}
-            | {"target": findings.target, "reached_target": int(np.isfinite(times[:, 0]).sum())}
+            | {"target": comparison.target, "reached_target": int(np.isfinite(times[:, 0]).sum())}
             | {"steps_to_target": steps, "seconds_to_target": seconds}
         )
     return rows
 
 
-def write_report(study: Path, findings: Findings) -> Path:
-    summary = summary_rows(findings)
+def write_report(study: Path, comparison: Comparison) -> Path:
+    summary = summary_rows(comparison)
     runs = [
         {"variant": run.variant, "seed": run.seed, "status": "done" if run.result else "failed"}
         | {field: (run.result or {}).get(field) for field in _RUN_FIELDS}
         | {"folder": run.folder.relative_to(study).as_posix(), "error": run.error}
-        for run in findings.runs
+        for run in comparison.runs
     ]
     _write_csv(study / "summary.csv", summary)
     _write_csv(study / "runs.csv", runs)
     title = f"Study {study.resolve().name}"
-    body = [f"<h1>{escape(title)}</h1>", *_warnings(findings), *_results(study, findings, summary)]
-    if differences := findings.differences():
+    body = [f"<h1>{escape(title)}</h1>", *_warnings(comparison), *_results(study, comparison, summary)]
+    if differences := comparison.differences():
         rows = [[key, *map(show, values)] for key, values in differences.items()]
-        body += ["<h2>Config differences</h2>", _table(["setting", *findings.configs], rows)]
+        body += ["<h2>Config differences</h2>", _table(["setting", *comparison.configs], rows)]
     columns = ("variant", "seed", "status", "unseen_return", "best_return", "steps", "train_seconds", "error")
     body += [
         "<h2>Runs</h2>",
@@ -69,63 +70,46 @@ def write_report(study: Path, findings: Findings) -> Path:
     return study / REPORT
 
 
-def _warnings(findings: Findings) -> Iterable[str]:
-    if findings.has_too_few_seeds:
+def _warnings(comparison: Comparison) -> Iterable[str]:
+    if comparison.has_too_few_seeds:
         yield f'<p class="warning">Too few seeds to tell: with under {ENOUGH_SEEDS}, intervals are too narrow.</p>'
-    if failed := sum(run.result is None for run in findings.runs):
+    if failed := sum(run.result is None for run in comparison.runs):
         yield (
-            f'<p class="warning">{failed} of {len(findings.runs)} runs failed. Each counts as the worst return in the '
-            "study and as never reaching the target; the curves leave them out.</p>"
+            f'<p class="warning">{failed} of {len(comparison.runs)} runs failed. Each counts as the worst return in '
+            "the study and as never reaching the target; the curves leave them out.</p>"
         )
 
 
-def _results(study: Path, findings: Findings, summary: list[dict[str, Any]]) -> Iterable[str]:
+def _results(study: Path, comparison: Comparison, summary: list[dict[str, Any]]) -> Iterable[str]:
     def image(name: str, picture: bytes, description: str) -> str:
         write_atomically(study / name, picture)
         return f'<img alt="{description}" src="data:image/png;base64,{base64.b64encode(picture).decode()}">'
 
-    if findings.estimates:
+    target = comparison.target
+    if comparison.estimates:
         yield "<h2>Returns</h2><p>Each run's best checkpoint, replayed on unseen episodes. The mark is the"
         yield "interquartile mean (IQM) of the seeds, and the bar its 95% bootstrap interval.</p>"
-        yield image("returns.png", draw_returns(findings), "Returns by variant")
+        yield image("returns.png", draw_returns(comparison.returns, comparison.estimates), "Returns by variant")
+        header = ["variant", "seeds", "failed", "IQM", "95% interval", "IQM of the best evaluation in training"]
+        rows = [r | {"interval": f"{_cell(r['iqm_low'])} to {_cell(r['iqm_high'])}"} for r in summary]
         yield _table(
-            ["variant", "seeds", "failed", "IQM", "95% interval", "IQM of the best evaluation in training"],
-            (
-                [
-                    r["variant"],
-                    r["seeds"],
-                    r["failed"],
-                    r["iqm"],
-                    f"{_cell(r['iqm_low'])} to {_cell(r['iqm_high'])}",
-                    r["iqm_of_best_return"],
-                ]
-                for r in summary
-            ),
+            header, map(itemgetter("variant", "seeds", "failed", "iqm", "interval", "iqm_of_best_return"), rows)
         )
-    if comparisons := findings.comparisons():
+    if pairs := comparison.pairs():
         yield "<h2>Does one beat another?</h2><p>The chance that a run of the first scores above one of the second.</p>"
-        rows = ([a, b, f"{p.value:.0%}", f"{p.low:.0%} to {p.high:.0%}", verdict] for a, b, p, verdict in comparisons)
-        yield _table(["first", "second", "chance", "95% interval", "verdict"], rows)
-    if any(curve for curves in findings.curves.values() for curve in curves):
+        cells = ([a, b, f"{p.value:.0%}", f"{p.low:.0%} to {p.high:.0%}", verdict] for a, b, p, verdict in pairs)
+        yield _table(["first", "second", "chance", "95% interval", "verdict"], cells)
+    if any(curve for curves in comparison.curves.values() for curve in curves):
         yield "<h2>Learning curves</h2><p>The IQM of the seeds' evaluations; the band is their middle half.</p>"
-        pictures = (
-            image(f"curves_{x}.png", draw_curves(findings, x), f"Return against {x}") for x in ("steps", "seconds")
-        )
+        bands = {x: {name: comparison.band(name, x) for name in comparison.configs} for x in ("steps", "seconds")}
+        pictures = (image(f"curves_{x}.png", draw_curves(bands[x], target, x), f"Return against {x}") for x in bands)
         yield f'<div class="pair">{"".join(pictures)}</div>'
         origin = f", {TARGET_SHARE:.0%} of the way up the curves; --target sets another"
         yield "<h2>Time to target</h2>"
-        yield f"<p>Until a return of {_cell(findings.target)}{'' if findings.target_is_given else origin}.</p>"
-        yield _table(
-            ["variant", "reached by", "median steps", "median seconds"],
-            (
-                [
-                    r["variant"],
-                    f"{r['reached_target']} of {r['seeds']}",
-                    *(r[f"{x}_to_target"] or "not reached" for x in ("steps", "seconds")),
-                ]
-                for r in summary
-            ),
-        )
+        yield f"<p>Until a return of {_cell(target)}{'' if comparison.target_is_given else origin}.</p>"
+        reached = ([r["variant"], f"{r['reached_target']} of {r['seeds']}"] for r in summary)
+        times = ([r[f"{x}_to_target"] or "not reached" for x in bands] for r in summary)
+        yield _table(["variant", "reached by", "median steps", "median seconds"], map(add, reached, times))
 
 
 def _cell(value: Any) -> str:

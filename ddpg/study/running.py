@@ -6,16 +6,16 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from ddpg.config import Config, ConfigSource
+from ddpg.common.files import PathLike, as_path
+from ddpg.common.machine import usable_cores
+from ddpg.config import ConfigSource, FrozenConfig, load_config
 from ddpg.config.yaml_files import yaml_dump
-from ddpg.cores import usable_cores
 from ddpg.errors import InputError, RunError
-from ddpg.experiment import folder as layout
-from ddpg.experiment.studies import Index, is_study, read_index, read_result
-from ddpg.files import PathLike, as_path
+from ddpg.runs import folder as layout
+from ddpg.runs.study_index import Index, is_study, read_index, read_result
 from ddpg.study import plan
-from ddpg.study.findings import Findings, RunRecord
-from ddpg.study.jobs import Job, Outcome
+from ddpg.study.comparison import Comparison, RunRecord
+from ddpg.study.jobs import Job, JobOutcome
 from ddpg.study.pools import ClusterPool, LocalPool, Pool, run_jobs
 from ddpg.study.search import Search
 
@@ -42,12 +42,12 @@ class Request:
 class StudyResult:
     directory: Path
     report: Path
-    findings: Findings
+    comparison: Comparison
     best_config: Path | None
 
     @property
     def failed(self) -> bool:
-        return any(run.result is None for run in self.findings.runs)
+        return any(run.result is None for run in self.comparison.runs)
 
 
 def run_study(request: Request, watch: Watch = lambda *_: None) -> StudyResult:
@@ -78,16 +78,16 @@ def run_study(request: Request, watch: Watch = lambda *_: None) -> StudyResult:
                 variants = _name_the_winner(index, variants)
             runs = _run_variants(study, index, variants, request.seeds, pool, watch)
             target = next(iter(variants.values())).training.target_return if request.target is None else request.target
-            findings = Findings(variants, runs, target)
+            comparison = Comparison(variants, runs, target)
 
             from ddpg.study.report import write_report  # matplotlib is imported once the cores are free
 
-            return StudyResult(study, write_report(study, findings), findings, study / WINNER if search else None)
+            return StudyResult(study, write_report(study, comparison), comparison, study / WINNER if search else None)
     except OSError as error:
         raise RunError(f"cannot write {error.filename or study}: {error.strerror or error}") from None
 
 
-def _open_pool(request: Request, variants: dict[str, Config]) -> Pool:
+def _open_pool(request: Request, variants: dict[str, FrozenConfig]) -> Pool:
     if request.cluster:
         return ClusterPool(request.cluster, request.workers)
     cores_per_run = max(
@@ -100,18 +100,18 @@ def _open_pool(request: Request, variants: dict[str, Config]) -> Pool:
     return LocalPool(request.workers or max(1, usable_cores() // cores_per_run))
 
 
-def _name_the_winner(index: Index, variants: dict[str, Config]) -> dict[str, Config]:
+def _name_the_winner(index: Index, variants: dict[str, FrozenConfig]) -> dict[str, FrozenConfig]:
     """More trials may find another winner, which must not take over the runs that confirmed the last."""
     winner, name, number = variants.pop("tuned"), "tuned", 1
-    while name in index.variants and plan.differences(Config(**index.variants[name].config), winner):
+    while name in index.variants and plan.differences(load_config(index.variants[name].config), winner):
         name = f"tuned {(number := number + 1)}"
     return variants | {name: winner}
 
 
 def _run_variants(
-    study: Path, index: Index, variants: dict[str, Config], seeds: int, pool: Pool, watch: Watch
+    study: Path, index: Index, variants: dict[str, FrozenConfig], seeds: int, pool: Pool, watch: Watch
 ) -> list[RunRecord]:
-    jobs = plan.enrol(study, index, variants, seeds)
+    jobs = plan.add_jobs(study, index, variants, seeds)
     index.save(study)
     runs = {
         job.folder: RunRecord(name, job.config["seed"], job.folder, read_result(job.folder))
@@ -127,7 +127,7 @@ def _run_variants(
     return list(runs.values())
 
 
-def _watched(pool: Pool, jobs: list[Job], label: str, watch: Watch) -> Iterator[tuple[Job, Outcome]]:
+def _watched(pool: Pool, jobs: list[Job], label: str, watch: Watch) -> Iterator[tuple[Job, JobOutcome]]:
     failed, said = 0, set[str]()
     if jobs:
         watch(label, 0, 0, len(jobs))

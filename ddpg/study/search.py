@@ -1,6 +1,6 @@
 """Tuning with Optuna.
 
-A trial trains in stages, each an exact resume of the one before, and may be pruned between them. Trials go in
+A trial trains in rungs, each an exact resume of the one before, and may be pruned between them. Trials go in
 waves of a fixed size. So the search needs no line back from the workers, and their number does not change it.
 """
 
@@ -8,24 +8,25 @@ import json
 import logging
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from ddpg.config import Config, ConfigSource
+from ddpg.common.files import PathLike
+from ddpg.common.imports import import_module
+from ddpg.config import Config, ConfigSource, FrozenConfig, load_config
 from ddpg.config.schema import LIMITS, PositiveCount, fold, settings
 from ddpg.config.yaml_files import load_cfg, plain
 from ddpg.errors import InputError, RunError, suggestion
-from ddpg.files import PathLike
-from ddpg.imports import import_module
-from ddpg.study.jobs import Job, Outcome
+from ddpg.study.jobs import Job, JobOutcome
 from ddpg.study.plan import differences, with_values
 
 log = logging.getLogger("ddpg")
 
 DATABASE = "search.db"
-STAGES = (0.25, 0.5, 1.0)
+RUNGS = (0.25, 0.5, 1.0)
 FIRST_SEED = 1_000_000  # trials keep clear of the seeds that confirm the winner
 
 
@@ -45,7 +46,8 @@ class Search:
     def __init__(self, file: PathLike, source: ConfigSource, overrides: Sequence[str]) -> None:
         self.optuna: Any = import_module("optuna", "--search")
         self.optuna.logging.set_verbosity(self.optuna.logging.ERROR)
-        self.source, self.overrides, self.base = source, overrides, with_values(source, overrides, {})
+        self.config_with = partial(with_values, source, overrides, origin=str(file))
+        self.base = self.config_with({})
         content = {fold(str(key)) if "." not in str(key) else key: value for key, value in load_cfg(file).items()}
         try:
             self.limits = Limits(**{key: content.pop(key) for key in ("trials", "at_once") if key in content})
@@ -64,12 +66,9 @@ class Search:
         # Each extreme and choice is tried beside the others' first, as some settings are valid only together.
         values = {key: [own.low, own.high] if isinstance(own, Range) else own for key, own in self.space.items()}
         for key, value in ((key, value) for key, own in values.items() for value in own):
-            try:
-                with_values(source, overrides, {name: own[0] for name, own in values.items()} | {key: value})
-            except InputError as error:
-                raise InputError(str(error).replace("--set", str(file))) from None
+            self.config_with({name: own[0] for name, own in values.items()} | {key: value})
 
-    def run(self, study: Path, run_jobs: Callable[[list[Job]], Iterable[tuple[Job, Outcome]]]) -> Config:
+    def run(self, study: Path, run_jobs: Callable[[list[Job]], Iterable[tuple[Job, JobOutcome]]]) -> FrozenConfig:
         """Finish the trials that are missing, and return the best one's config."""
         optuna, states = self.optuna, self.optuna.trial.TrialState
         storage = optuna.storages.RDBStorage(
@@ -93,20 +92,20 @@ class Search:
             raise RunError(f"every trial failed; the first with: {tuning.trials[0].user_attrs.get('error')}")
         best = tuning.best_trial
         log.info("Trial %s won, with %s and a return of %.1f.", best.number, best.user_attrs["values"], best.value)
-        return with_values(self.source, self.overrides, best.user_attrs["values"])
+        return self.config_with(best.user_attrs["values"])
 
     def _check_same(self, study: Path, tuning: Any) -> None:
         if "base" not in tuning.user_attrs:
             tuning.set_user_attr("space", plain(self.space))
             tuning.set_user_attr("base", plain(self.base))
         if tuning.user_attrs["space"] != plain(self.space) or differences(
-            Config(**tuning.user_attrs["base"]), self.base
+            load_config(tuning.user_attrs["base"]), self.base
         ):
             raise InputError(f"{study}: holds a search with other settings or ranges; choose another --out")
 
     def _run_wave(self, study: Path, tuning: Any, wave: list[Any], run_jobs: Any) -> None:
         states = self.optuna.trial.TrialState
-        configs: dict[int, Config] = {}
+        configs: dict[int, FrozenConfig] = {}
 
         def fail(trial: Any, error: str) -> None:
             trial.set_user_attr("error", error)
@@ -116,22 +115,22 @@ class Search:
         for trial in wave:
             trial.set_user_attr("values", values := {key: _suggest(trial, key, own) for key, own in self.space.items()})
             try:
-                configs[trial.number] = with_values(self.source, self.overrides, values)
+                configs[trial.number] = self.config_with(values)
             except InputError as error:
                 fail(trial, str(error))
-        for stage, share in enumerate(STAGES):
+        for rung, share in enumerate(RUNGS):
             reported = {trial.number: trial.intermediate_values for trial in tuning.get_trials(states=[states.RUNNING])}
-            jobs = [_job(study, n, config, share) for n, config in configs.items() if stage not in reported[n]]
+            jobs = [_job(study, n, config, share) for n, config in configs.items() if rung not in reported[n]]
             for job, outcome in run_jobs(jobs):
                 trial = next(trial for trial in wave if trial.number == job.worker_index - FIRST_SEED)
                 if outcome.result is None:
                     fail(trial, outcome.error)
                 else:
-                    trial.report(reported[trial.number].setdefault(stage, outcome.result["unseen_return"]), stage)
+                    trial.report(reported[trial.number].setdefault(rung, outcome.result["unseen_return"]), rung)
             for trial in (trial for trial in wave if trial.number in configs):
                 if share == 1:
-                    tuning.tell(trial, reported[trial.number][stage])
-                elif stage == max(reported[trial.number]) and self.optuna.Trial(tuning, trial._trial_id).should_prune():
+                    tuning.tell(trial, reported[trial.number][rung])
+                elif rung == max(reported[trial.number]) and self.optuna.Trial(tuning, trial._trial_id).should_prune():
                     tuning.tell(trial, state=states.PRUNED)
                     del configs[trial.number]
 
@@ -166,7 +165,7 @@ def _is_count(key: str) -> bool:
     return any(option.get("type") == "integer" for option in field.get("anyOf", [field]))
 
 
-def _job(study: Path, number: int, config: Config, share: float) -> Job:
+def _job(study: Path, number: int, config: FrozenConfig, share: float) -> Job:
     fields = plain(config) | {"seed": FIRST_SEED + number}
     for limit in LIMITS:
         if value := fields["training"][limit]:

@@ -1,6 +1,6 @@
-"""Training: launch.py starts or resumes a run, and run.py is its loop."""
+"""Training: loop.py is the whole of it in order, and launch.py starts or resumes a run."""
 
 from ddpg.training.launch import train
-from ddpg.training.records import Progress, TrainResult
+from ddpg.training.results import Progress, TrainResult
 
 __all__ = ["Progress", "TrainResult", "train"]

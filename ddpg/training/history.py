@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ddpg.common.team import Role
 from ddpg.envs.sampler import Rollout
-from ddpg.learning.policy import Losses
-from ddpg.team import Role
+from ddpg.learning.learner import Losses
 
 RECENT_EPISODES = 10
 
@@ -49,6 +49,9 @@ class History:
         if is_best := self.best_return is None or mean_return >= self.best_return:
             self.best_return = mean_return
         return is_best
+
+    def forget_best(self) -> None:
+        self.best_return = None
 
     @property
     def recent_score(self) -> float | None:
@@ -91,6 +94,9 @@ class Clock:
 
     def _switch(self, running: bool) -> None:
         self._banked, self._since = self.seconds, time.perf_counter() if running else None
+
+    def note_update(self, step: int) -> None:
+        self.first_update = self.first_update or (step, self.seconds)
 
     def steps_per_second(self, steps: int) -> float:
         """From the first update on, once there are steps after it."""

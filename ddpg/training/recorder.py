@@ -3,14 +3,14 @@
 import contextlib
 from pathlib import Path
 
+from ddpg.common.files import write_atomically
 from ddpg.data import DatasetWriter, IOContext
+from ddpg.data.formats import open_writer
 from ddpg.data.live import episode_of
-from ddpg.data.sources import open_writer
 from ddpg.envs.codec import Codec
 from ddpg.envs.sampler import Rollout
 from ddpg.errors import RunError, summarize
-from ddpg.experiment.folder import RESUME
-from ddpg.files import write_atomically
+from ddpg.runs.folder import RESUME
 
 
 class Recorder:

@@ -1,35 +1,30 @@
 """What may differ between the two halves of a resumed run."""
 
 import logging
+import platform
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ddpg.config import Config, ConfigSource, load_config
-from ddpg.config.reading import as_overrides
-from ddpg.config.schema import settings, sources_of
-from ddpg.config.yaml_files import decode, load_cfg
+import torch
+
+from ddpg.agent.team_agent import TeamAgent
+from ddpg.common.files import read_text
+from ddpg.common.team import Role, make_roles, mapping_of
+from ddpg.config import ConfigSource, FrozenConfig, load_config
+from ddpg.config.schema import LIMITS, Config, settings, sources_of
+from ddpg.config.yaml_files import load_cfg, plain
 from ddpg.errors import InputError
-from ddpg.experiment.folder import CONFIG, FIGURE, METRICS, RESUME, has_results
-from ddpg.files import read_bytes
+from ddpg.runs.folder import CONFIG, FIGURE, METRICS, RESUME, has_results, library_versions
+from ddpg.training.sources import Sources
 
 log = logging.getLogger("ddpg")
 
 CHANGEABLE = (
-    "training.steps",
-    "training.episodes",
-    "training.minutes",
-    "training.target_return",
-    "evaluation.every_steps",
-    "evaluation.episodes",
-    "checkpoint.every_episodes",
-    "checkpoint.keep",
-    "device",
-    "backend",
-    "threads",
-    "cuda_graph",
-    "tensorboard",
-    "env.vectorization",
+    *(f"training.{limit}" for limit in (*LIMITS, "target_return")),
+    *(key for key in settings(Config()) if key.startswith(("evaluation.", "checkpoint."))),
+    *("device", "backend", "threads", "cuda_graph", "tensorboard", "env.vectorization"),
 )
 
 
@@ -46,20 +41,19 @@ def require_resumable(folder: Path) -> None:
 
 def resumed_config(
     folder: Path, saved: Mapping[str, Any] | None, source: ConfigSource, overrides: Sequence[str]
-) -> Config:
+) -> FrozenConfig:
     """The run's config with the changes asked for: by `source`, by `overrides`, or by editing its file."""
     before = load_config(folder / CONFIG if saved is None else saved)
-    if isinstance(source, Mapping):
-        overrides, source = [*as_overrides(source), *overrides], None
+    changes, source = (source, None) if isinstance(source, Mapping) else ({}, source)
     if source is None:
         source = folder / CONFIG
-        if not source.exists() or not (text := decode(read_bytes(source))).strip() or "\0" in text:
+        if not source.exists() or not (text := read_text(source)).strip() or "\0" in text:
             log.warning("%s is missing or damaged; using the settings in the resume state.", source)
             source = before
-    config = load_config(source, overrides)
-    old, new = settings(before), settings(config)
+    config = load_config(source, overrides, changes)
     if before.env.id is None:  # a factory stands in for it
-        config.env.id = new["env.id"] = None
+        config = config.changed({"env.id": None})
+    old, new = settings(before), settings(config)
     if [share for _, share in sources_of(before)] == [share for _, share in sources_of(config)]:
         new["data.input"] = old["data.input"]  # data may move; the caller checks that it is the same
     if before.data.output and config.data.output:
@@ -82,3 +76,30 @@ def note_differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     ]
     if changes:
         log.warning("Changed: %s. The run will not be bit-identical to an unbroken one.", ", ".join(changes))
+
+
+def stored_roles(setup: dict[str, Any], sources: Sources) -> list[Role]:
+    if (team := plain(asdict(sources.codec.team))) != setup["team"]:
+        raise InputError(f"the environment is not the one that the run began on: it has {team}, not {setup['team']}")
+    if [recording.checksum for recording in sources.recordings] != setup["data"]:
+        raise InputError("data.input cannot change in mid-run, but it does not hold the data that the run began on")
+    return make_roles(
+        sources.codec.team, setup["policies"], sources.config.multi_agent.critic == "central", setup["ids"]
+    )
+
+
+def setup_of(agent: TeamAgent, sources: Sources) -> dict[str, Any]:
+    """What a resume needs to build the same run, and to notice if it cannot."""
+    roles = [policy.role for policy in agent.policies]
+    arithmetic = {"learner": agent.learner.name, "device": agent.device.type, "processor": platform.machine()}
+    if agent.learner.name == "torch":
+        arithmetic["threads"] = str(torch.get_num_threads())
+    return {
+        "config": plain(agent.config),
+        "team": plain(asdict(agent.team)),
+        "from_factory": sources.factory is not None and sources.config.env.id is None,
+        "data": [recording.checksum for recording in sources.recordings],
+        "policies": mapping_of(roles),
+        "ids": {role.name: role.ids for role in roles},
+        "arithmetic": arithmetic | library_versions(),
+    }

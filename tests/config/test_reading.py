@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ddpg import Config, presets
+from ddpg import Config
 from ddpg.config import load_config
 from ddpg.config.schema import settings
 from ddpg.errors import InputError
@@ -75,7 +75,7 @@ def test_ordinary_spellings_give_the_same_config(variant):
         ("agent: td3", "c.yaml:1: agent is a section"),
         ("seed: !!python/object/apply:os.mkdir [made]", "c.yaml:1: seed has the tag !!python"),
         ("seed:1", "c.yaml:1: .*space after each colon"),
-        ("seed: 1\n---\nseed: 2", "c.yaml:2: .*second YAML document"),
+        ("seed: 1\n---\nseed: 2", "c.yaml:3: .*second YAML document"),
         ("a: &a [*a]", "c.yaml:1: .*refers to itself"),
         ("noise: {final_sigma: 0}", "c.yaml:1: .*both or neither"),
         ("model: {action_layer: 3}", "c.yaml:1: model.action_layer is 3"),
@@ -128,11 +128,6 @@ def test_keys_inside_kwargs_stay_as_typed():
 def test_a_missing_config_names_the_nearest_preset():
     with pytest.raises(InputError, match="did you mean pendulum"):
         load_config("pendulm")
-
-
-@pytest.mark.parametrize("name", presets.names())
-def test_presets_load(name):
-    assert load_config(name) != load_config()
 
 
 def test_the_docs_list_every_setting():

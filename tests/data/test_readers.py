@@ -1,6 +1,5 @@
 import base64
 import json
-import os
 import pickle
 import re
 import zipfile
@@ -13,7 +12,7 @@ import pytest
 
 from ddpg.data import as_batch, read
 from ddpg.errors import InputError
-from tests.helpers import shared_file
+from tests.helpers import Payload, shared_file
 
 COLUMNS = {"observations": ["x", "Speed"], "actions": "u", "rewards": "r", "terminated": "fell", "episode": "run"}
 LOG = "run,x,speed,u,r,fell\n1,0.5,1000.25,0.1,1,0\n1,1.5,-2,0.2,2,1\n2,2.5,0,0.3,3,0\n2,3.5,0,0.4,4,0\n"
@@ -186,11 +185,6 @@ def test_an_rllib_team_reads_back_by_batch_time_and_agent():
     batch = as_batch(list(read("team.json")))
     assert batch["observations"].tolist() == [[[[0], [50], [1]], [[2], [0], [3]]]]
     assert batch["terminals"].tolist() == [[[0, 1, 0], [1, 0, 1]]]
-
-
-class Payload:
-    def __reduce__(self):
-        return os.mkdir, ("ran",)
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,11 @@ from minari.data_collector import EpisodeBuffer
 
 import ddpg
 from ddpg import Config
+from ddpg.common.team import Status
 from ddpg.data import DatasetWriter, Episode, IOContext, as_batch, read
 from ddpg.errors import InputError
-from ddpg.team import Status
 from ddpg.training.launch import Launch
+from ddpg.training.loop import train_run
 from tests.helpers import LEARN, QUICK, cli, config_of, finish, posix_only, shared_file, spawn, task, train, wait_until
 from tests.tasks import AnySpaces, box
 
@@ -107,7 +108,7 @@ def test_any_observation_space_is_recorded_and_trained_on():
     picture = gymnasium.spaces.Box(0, 255, (32, 32), np.uint8)
     space = gymnasium.spaces.Tuple([picture, gymnasium.spaces.Dict(k=gymnasium.spaces.MultiDiscrete([2, 3]))])
     with Launch(lambda: AnySpaces(observation_space=space)) as launch:
-        launch.train(run := launch.start(config_of("training.steps=5", "data.output=set"), "run"))
+        train_run(run := launch.start(config_of("training.steps=5", "data.output=set"), "run"))
         live = run.agent.replay.observations(np.arange(6))
     assert minari.MinariDataset("set/data")[0].observations[0].shape == (6, 32, 32)
     assert np.array_equal(started("env.id=null", "data.input=set").replay.observations(np.arange(6)), live)
@@ -161,9 +162,9 @@ def test_a_users_endless_reader_is_read_up_to_the_replays_size():
 def test_a_users_reader_can_wrap_the_live_sampler():
     with Launch() as launch:
         config = config_of(task("Task"), "data.input=tests.data.own_io:Doubled", "training.steps=120")
-        result = launch.train(run := launch.start(config, "run"))
+        result = train_run(run := launch.start(config, "run"))
     assert (result.episodes, result.updates) == (24, 20)
-    assert set(run.agent.server.sample([1]).reward.flat) == {2}
+    assert set(run.agent.batches.sample().reward.flat) == {2}
 
 
 @pytest.mark.parametrize(
@@ -201,7 +202,7 @@ def test_time_limits_are_told_from_true_ends(caplog, settings, true_ends):
 
 def test_a_time_limit_without_a_next_observation_makes_none_up():
     np.savez("log.npz", observations=np.arange(6.0), actions=[-2, 2] * 3, rewards=np.ones(6), dones=[0, 0, 1] * 2)
-    batch = started("env.id=null", "data.input=log.npz", "agent.batch_size=200").server.sample([0, 1])
+    batch = started("env.id=null", "data.input=log.npz", "agent.batch_size=200").batches.sample()
     assert set(zip(batch.observation.flat, batch.next_observation.flat, strict=True)) == {
         (0, 1),
         (1, 2),
@@ -236,11 +237,9 @@ def test_a_mix_draws_each_source_by_its_share():
     save_log([2], [0] * 9)
     with Launch() as launch:
         sources = "data.input=[{source: sampler}, {source: log.npz, share: 0.25}]"
-        result = launch.train(
-            run := launch.start(config_of(sources, "training={steps: 110, offline_updates: 7}"), "run")
-        )
+        result = train_run(run := launch.start(config_of(sources, "training={steps: 110, offline_updates: 7}"), "run"))
     assert result.updates == 17
-    assert (run.agent.server.sample(run.agent.shares).reward == 1).sum() == 4
+    assert (run.agent.batches.sample().reward == 1).sum() == 4
 
 
 def test_data_may_move_but_not_change_in_mid_run():

@@ -10,9 +10,10 @@ import pytest
 from gymnasium import spaces
 
 import ddpg
+from ddpg.common.team import Status
 from ddpg.errors import InputError, RunError
-from ddpg.team import Status
 from ddpg.training.launch import Launch
+from ddpg.training.loop import train_run
 from tests.helpers import QUICK, assert_same_run, config_of, posix_only, spawn, task, train, wait_until
 from tests.tasks import AnySpaces, Counter, Task, box
 
@@ -22,12 +23,12 @@ LARGEST = np.finfo(np.float32).max
 def stored(*settings, env=None):
     with Launch(env) as launch:
         run = launch.start(config_of(*settings), "run")
-        launch.train(run)
+        train_run(run)
     return run.agent
 
 
 def sample(agent, size):
-    return agent.server.batcher.transitions(agent.replay.draw(size))
+    return agent.batches.batcher.transitions(agent.replay.draw(size))
 
 
 @pytest.mark.parametrize(
@@ -144,7 +145,7 @@ def test_wrappers_come_from_the_config_and_only_ours_from_a_weights_file():
     hidden = "{Name: 'ddpg.envs.wrappers:KeepObservations', kwargs: {indices: [0, 2]}}"
     result = train(f"env.wrappers=[{hidden}]", "training.steps=1")
     assert ddpg.load(result.best_actor)([1.0, 0.0]).shape == (1,)
-    assert len(ddpg.evaluate(result.best_actor, episodes=1).returns) == 1
+    assert ddpg.evaluate(result.best_actor, episodes=1).returns == ddpg.evaluate("run", episodes=1).returns
     result = train("env.wrappers=['gymnasium.wrappers:TimeAwareObservation']", "training.steps=1", out="theirs")
     with pytest.raises(InputError, match=r"TimeAwareObservation.*--config"):
         ddpg.evaluate(result.best_actor)

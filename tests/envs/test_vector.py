@@ -79,7 +79,7 @@ def test_bad_arguments_are_value_errors(arguments, message):
 @pytest.mark.parametrize(("fault", "message"), [("exception", "motor is on fire"), ("exit", "status 7")])
 def test_a_crashed_worker_is_reported_and_none_is_left(fault, message):
     with make_vec("tests.tasks:Faulty-v0", 2, "async", fault=fault, at=1) as envs:
-        workers = [host.process.pid for host in envs.hosts]
+        workers = [adapter.process.pid for adapter in envs.adapters]
         envs.reset()
         with pytest.raises(RunError, match=message):
             envs.step(np.zeros((2, 1), np.float32))

@@ -7,15 +7,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import ddpg
+from ddpg.common.team import Image, Step, Team
 from ddpg.errors import InputError
-from ddpg.learning import graphs
-from ddpg.learning.choice import choose_device, random_batch
-from ddpg.learning.graphs import GraphLearner
-from ddpg.learning.torch_learner import TorchLearner
-from ddpg.replay import Replay, mirror, serving
-from ddpg.team import Image, Step, Team
+from ddpg.learning import cuda_graph
+from ddpg.learning.choice import random_batch
+from ddpg.learning.cuda_graph import GraphLearner
+from ddpg.learning.hardware import choose_hardware
+from ddpg.learning.update import TorchLearner
+from ddpg.replay import Replay, gpu_copy, source
 from tests.helpers import assert_same_run, config_of, needs_gpu, task, train
-from tests.learning.test_learners import MIXED, SOLO, assert_learners_agree, build
+from tests.learning.test_learners import MIXED, SOLO, assert_learners_agree, build, update
 
 EVERYTHING = ("agent={algorithm: td3, bc_weight: 0.4, max_grad_norm: 1}", "replay.prioritized=true")
 PICTURES = Team(("a",), (2 * 195,), (2,), 0, True, 2, (Image(2, (8, 8, 3), False),))
@@ -59,16 +60,15 @@ class Tape(TorchDispatchMode):
 
 @pytest.mark.parametrize("team", [SOLO, MIXED])
 def test_an_update_repeated_from_a_tape_is_the_same_update(monkeypatch, team):
-    monkeypatch.setattr(graphs, "capture", Tape.capture)
-    monkeypatch.setattr(graphs, "run_on_side_stream", lambda work, device: work())
+    monkeypatch.setattr(cuda_graph, "capture", Tape.capture)
+    monkeypatch.setattr(cuda_graph, "run_on_side_stream", lambda work, device: work())
     results = []
     for kind in (TorchLearner, graphed):
         (learner, parts), generator, errors = build(kind, config_of(*EVERYTHING), team), np.random.default_rng(0), []
         for number in range(14):
             batch = random_batch(team, 16, generator)
-            learner.update(batch, batch.action, number % 2 == 1)
-            errors.append(learner.errors().tolist())
-        results.append((learner.take_losses(), errors, [part.target_weights.tolist() for part in parts]))
+            errors.append((update(learner, batch, batch.action, number % 2 == 1), learner.errors().tolist()))
+        results.append((errors, [part.target_weights.tolist() for part in parts]))
     assert len(learner.graphs) == 2
     assert results[0] == results[1]
 
@@ -76,18 +76,18 @@ def test_an_update_repeated_from_a_tape_is_the_same_update(monkeypatch, team):
 @pytest.mark.parametrize("team", [SOLO, MIXED, PICTURES])
 def test_neither_sampling_nor_an_update_reads_from_the_device(monkeypatch, team):
     """Tensors on torch's meta device hold no numbers, so anything that would wait for a GPU fails there."""
-    monkeypatch.setattr(serving, "has_room", lambda replay, device: True)
+    monkeypatch.setattr(source, "has_room", lambda replay, device: True)
     config, replay = config_of(*EVERYTHING), Replay(team, 100)
     seen = random_batch(team, 1, np.random.default_rng(0))
     status = np.ones_like(seen.reward, np.uint8)
     replay.add(Step(seen.observation, seen.action, seen.reward, status, seen.next_observation, np.array([False])))
-    batch = serving.Server(replay, config, None, 0, torch.device("meta")).sample([1])
+    batch = source.BatchSource(replay, config, [1], None, torch.device("meta")).sample()
     assert batch.observation.is_meta
     learner, _ = build(TorchLearner, config, team, "meta")
     learner.observe(seen.observation, status)
-    learner.update(batch, batch.action, True)
+    learner.start(batch, batch.action, True)
     with pytest.raises(NotImplementedError, match="meta"):
-        learner.take_losses()
+        update(learner, batch, batch.action)
 
 
 @pytest.mark.parametrize(
@@ -99,12 +99,12 @@ def test_neither_sampling_nor_an_update_reads_from_the_device(monkeypatch, team)
         ["env.max_episode_steps=20", "data.input=[sampler, recorded]", "replay.prioritized=true"],
     ],
 )
-def test_a_mirrored_replay_gives_the_same_run(monkeypatch, settings):
+def test_a_replay_copied_to_the_gpu_gives_the_same_run(monkeypatch, settings):
     train(settings[0], "training.steps=60", "data.output=recorded", out="teacher")
     settings = [*settings, "backend=torch", "training.updates_per_step=0.2", "checkpoint.every_episodes=0"]
     train(*settings, "training.steps=200", out="host")
-    monkeypatch.setattr(serving, "has_room", lambda replay, device: True)
-    monkeypatch.setattr(mirror, "_BYTES_AT_ONCE", 1000)
+    monkeypatch.setattr(source, "has_room", lambda replay, device: True)
+    monkeypatch.setattr(gpu_copy, "_BYTES_AT_ONCE", 1000)
     train(*settings, "training.steps=150", out="mirror")
     ddpg.train({"training": {"steps": 200}}, resume="mirror")
     assert_same_run("host", "mirror")
@@ -114,9 +114,9 @@ def test_auto_keeps_small_networks_on_the_cpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setenv("PYTORCH_ALLOC_CONF", "")
-    assert choose_device(config_of("model.critic_hidden=[128, 128]"), SOLO).type == "cpu"
-    assert choose_device(config_of("model.critic_hidden=[256, 256]"), SOLO).type == "cuda"
-    assert choose_device(config_of(), PICTURES).type == "cuda"
+    assert choose_hardware(config_of("model.critic_hidden=[128, 128]"), SOLO).device.type == "cpu"
+    assert choose_hardware(config_of("model.critic_hidden=[256, 256]"), SOLO).device.type == "cuda"
+    assert choose_hardware(config_of(), PICTURES).device.type == "cuda"
 
 
 def test_a_graph_that_cannot_be_used_is_never_ignored_in_silence(caplog):

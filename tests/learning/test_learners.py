@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 import torch
 
+from ddpg.common.team import Team, assign_policies, make_roles
 from ddpg.errors import InputError
+from ddpg.learning.actor_critic import build_policies
 from ddpg.learning.choice import random_batch
 from ddpg.learning.fused.learner import FusedLearner
 from ddpg.learning.fused.program import Program, run
-from ddpg.learning.policy import build_policies
-from ddpg.learning.torch_learner import TorchLearner
+from ddpg.learning.learner import as_floats
 from ddpg.learning.trainable import Trainable
+from ddpg.learning.update import TorchLearner
 from ddpg.replay import Batch
-from ddpg.team import Team, cast_roles, deal_policies
 from tests.helpers import config_of, train
 
 SOLO = Team.of_one(3, 2)
@@ -21,7 +22,7 @@ LEARNERS = [TorchLearner, FusedLearner]
 
 
 def build(learner, config, team=SOLO, device="cpu"):
-    roles = cast_roles(team, deal_policies(team, config.multi_agent.policies), config.multi_agent.critic == "central")
+    roles = make_roles(team, assign_policies(team, config.multi_agent.policies), config.multi_agent.critic == "central")
     policies = build_policies(roles, config, torch.device(device), seed=0)
     parts = [part for policy in policies for part in policy.parts.values()]
     generator = torch.Generator().manual_seed(1)
@@ -34,8 +35,8 @@ def build(learner, config, team=SOLO, device="cpu"):
 
 
 def update(learner, batch, noise, with_actor=True):
-    learner.update(batch, noise, with_actor)
-    return learner.take_losses()
+    learner.start(batch, noise, with_actor)
+    return as_floats(learner.finish(with_actor))
 
 
 def assert_close(actual, expected, tolerance):
@@ -183,7 +184,7 @@ def test_the_fused_learner_checks_shapes_for_its_kernels():
     learner, _ = build(FusedLearner, config_of())
     batch = random_batch(SOLO, 17, np.random.default_rng(0))
     for call in (
-        lambda: learner.update(batch, batch.action, True),
+        lambda: learner.start(batch, batch.action, True),
         lambda: learner.act(batch.action[:1]),
         lambda: learner.observe(batch.observation, batch.present[:3]),
     ):
@@ -194,7 +195,7 @@ def test_the_fused_learner_checks_shapes_for_its_kernels():
 def test_moments_of_dead_units_never_become_denormal():
     learner, (actor, _) = build(FusedLearner, config_of())
     actor.moments[:] = 1e-29
-    learner.policies[0].actor.descend(recorded := Program(), 0.005)
+    learner.policies[0].actor.adam_step(recorded := Program(), 0.005)
     for _ in range(5000):
         run(recorded.table())
     assert not actor.moments.any()
@@ -209,7 +210,7 @@ def huber_loss(self, policy, batch, next_action, original=TorchLearner.critic_lo
     ("owner", "name", "edit", "named"),
     [
         (TorchLearner, "critic_loss", huber_loss, "gradient of the critic"),
-        (Trainable, "move_target", lambda self, tau: self.target_weights.copy_(self.weights), "target of the"),
+        (Trainable, "soft_update", lambda self, tau: self.target_weights.copy_(self.weights), "target of the"),
     ],
 )
 def test_an_edit_to_the_torch_learner_is_never_ignored(monkeypatch, caplog, owner, name, edit, named):

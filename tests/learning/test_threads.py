@@ -6,29 +6,30 @@ import numpy as np
 import pytest
 
 import ddpg
-from ddpg.cores import idle_seconds
+from ddpg.common.machine import idle_seconds
 from ddpg.errors import RunError
-from ddpg.learning.choice import choose_threads, random_batch
-from ddpg.learning.fused import crew, edges, program
-from ddpg.learning.fused.crew import Governor
+from ddpg.learning.choice import random_batch
+from ddpg.learning.fused import edges, program
+from ddpg.learning.fused import threads as thread_pool
 from ddpg.learning.fused.learner import FusedLearner
+from ddpg.learning.fused.threads import Governor
+from ddpg.learning.hardware import choose_hardware
 from ddpg.replay import kernels
 from tests.helpers import assert_same_run, config_of, train
-from tests.learning.test_learners import MIXED, SOLO, build
+from tests.learning.test_learners import MIXED, SOLO, build, update
 
 
 @pytest.fixture
 def always_together(monkeypatch):
-    monkeypatch.setattr(crew, "SPELL_SECONDS", float("inf"))
+    monkeypatch.setattr(thread_pool, "SPELL_SECONDS", float("inf"))
 
 
 def learnt(config, team, threads, updates=30):
     learner, parts = build(lambda *arguments: FusedLearner(*arguments, threads), config, team)
-    generator = np.random.default_rng(0)
+    generator, losses = np.random.default_rng(0), []
     for number in range(updates):
         batch = random_batch(team, config.agent.batch_size, generator)
-        learner.update(batch, batch.action, number % 2 == 1)
-    losses = learner.take_losses()
+        losses += update(learner, batch, batch.action, number % 2 == 1)
     tensors = [tensor for part in parts for tensor in (part.weights, part.target_weights, part.moments)]
     return losses, learner.errors().tolist(), [tensor.numpy().tobytes() for tensor in tensors]
 
@@ -50,7 +51,7 @@ def test_any_number_of_threads_gives_the_same_bits(always_together, team, settin
 
 def test_nobody_waits_for_a_helper_that_never_comes(always_together, monkeypatch):
     alone = learnt(config_of(), SOLO, 1)
-    monkeypatch.setattr(crew.Crew, "_help", lambda self, thread: None)
+    monkeypatch.setattr(thread_pool.ThreadPool, "_help", lambda self, thread: None)
     assert learnt(config_of(), SOLO, 4) == alone
 
 
@@ -59,20 +60,20 @@ def test_it_works_alone_where_no_thread_may_start(always_together, monkeypatch):
         raise RuntimeError("cannot schedule new futures after interpreter shutdown")
 
     alone = learnt(config_of(), SOLO, 1)
-    monkeypatch.setattr(crew.ThreadPoolExecutor, "submit", refuse)
+    monkeypatch.setattr(thread_pool.ThreadPoolExecutor, "submit", refuse)
     assert learnt(config_of(), SOLO, 2) == alone
 
 
 def test_an_agent_completes_an_interrupted_update_before_it_is_used(always_together, monkeypatch):
-    def interrupt(self):
+    def interrupt(self, with_actor):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(crew.Crew, "_help", lambda self, thread: None)
-    monkeypatch.setattr("ddpg.learning.choice.usable_cores", lambda: 2)
+    monkeypatch.setattr(thread_pool.ThreadPool, "_help", lambda self, thread: None)
+    monkeypatch.setattr("ddpg.learning.hardware.usable_cores", lambda: 2)
     whole, cut = (ddpg.Agent(1, 1, cfg=config_of("threads=2", "training.warmup_steps=0")) for _ in range(2))
     whole.step([1], [0], 1, [1], False)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(FusedLearner, "take_losses", interrupt)
+        patch.setattr(FusedLearner, "finish", interrupt)
         cut.step([1], [0], 1, [1], False)
     assert cut.act([1], add_noise=False) == whole.act([1], add_noise=False)
 
@@ -100,7 +101,7 @@ def test_a_program_refuses_a_kernel_whose_answer_it_would_lose():
 def test_a_whole_run_is_the_same_when_its_threads_come_and_go(monkeypatch):
     settings = ["agent={algorithm: td3, batch_size: 48}", "replay.prioritized=true", "evaluation.every_steps=250"]
     train(*settings, "threads=1", "training.steps=900", out="one")
-    monkeypatch.setattr(crew, "SPELL_SECONDS", 0.002)
+    monkeypatch.setattr(thread_pool, "SPELL_SECONDS", 0.002)
     train(*settings, "threads=2", "training.steps=450", out="many")
     ddpg.train({"threads": 3, "training": {"steps": 900}}, resume="many")
     assert_same_run("one", "many")
@@ -152,7 +153,7 @@ def test_the_governor_finds_the_faster_way(together, best):
 
 
 def test_a_short_run_loses_one_spell_where_no_core_is_idle():
-    assert seconds_for(3000, lambda run: 3, idle_cores=0) < 3 + crew.SPELL_SECONDS
+    assert seconds_for(3000, lambda run: 3, idle_cores=0) < 3 + thread_pool.SPELL_SECONDS
 
 
 def test_helpers_come_back_where_the_system_never_reports_an_idle_core():
@@ -161,6 +162,6 @@ def test_helpers_come_back_where_the_system_never_reports_an_idle_core():
 
 def test_only_the_cores_that_the_process_may_use_count(monkeypatch):
     monkeypatch.setattr("psutil.Process.cpu_affinity", lambda self: [5], raising=False)
-    assert choose_threads(config_of("threads=4"), SOLO).fused == 1
+    assert choose_hardware(config_of("threads=4"), SOLO).fused_threads == 1
     monkeypatch.setattr("psutil.cpu_times", lambda percpu: [SimpleNamespace(idle=10.0 * core) for core in range(8)])
     assert idle_seconds() == 50

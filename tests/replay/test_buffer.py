@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ddpg import ReplayBuffer
+from ddpg.common.team import Status, Step, Team
 from ddpg.errors import InputError
 from ddpg.replay import Batcher, Replay
-from ddpg.team import Status, Step, Team
 
 GAMMA = 0.5
 endings = st.sampled_from([Status.GOING] * 3 + [Status.TERMINATED, Status.TRUNCATED])

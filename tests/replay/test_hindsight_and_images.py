@@ -7,6 +7,7 @@ from ddpg.envs.spaces import AgentSpaces, team_of
 from ddpg.errors import InputError
 from ddpg.replay.shifting import shift_images
 from ddpg.training.launch import Launch
+from ddpg.training.loop import train_run
 from tests.helpers import config_of, task, train
 from tests.tasks import Reach, box
 
@@ -25,17 +26,20 @@ class Numbered(Reach):
 def agent_after(*settings, env=None):
     with Launch(env) as launch:
         run = launch.start(config_of(*settings), "run")
-        launch.train(run)
+        train_run(run)
     return run.agent
 
 
 @pytest.mark.parametrize("steps", [102, 350])
 @pytest.mark.parametrize("strategy", ["future", "final"])
 def test_goals_come_from_later_in_the_same_episode_even_before_it_ends(steps, strategy):
-    settings = (f"replay={{hindsight: {strategy}, size: 210}}", "agent={n_step: 3, gamma: 0.5}")
-    agent = agent_after(*settings, f"training.steps={steps}", env=Numbered)
-    agent.config.agent.batch_size = 4000
-    batch = agent.server.sample([1])
+    settings = (
+        f"replay={{hindsight: {strategy}, size: 210}}",
+        "agent={n_step: 3, gamma: 0.5}",
+        "agent.batch_size=4000",
+    )
+    agent = agent_after(*settings, f"training={{steps: {steps}, updates_per_step: 0}}", env=Numbered)
+    batch = agent.batches.sample()
     changed = batch.observation[:, 1] != -5
     assert changed.mean() == pytest.approx(0.8, abs=0.03)
     (position, goal), reached = batch.observation[changed, :2].T, batch.next_observation[changed, 0]
@@ -54,7 +58,7 @@ def test_goals_come_from_later_in_the_same_episode_even_before_it_ends(steps, st
 @pytest.mark.parametrize("ends", [False, True])
 def test_a_step_is_terminal_just_if_it_succeeds_on_a_task_that_ends_there(name, ends):
     agent = agent_after(task(name), f"env.kwargs.ends={ends}", "replay.hindsight=true", "training.steps=100")
-    batches = [agent.server.sample([1]) for _ in range(40)]
+    batches = [agent.batches.sample() for _ in range(40)]
     reward, discount = (np.concatenate([getattr(batch, name) for batch in batches]) for name in ("reward", "discount"))
     assert 0.1 < reward.mean() < 0.9
     assert ((discount == 0) == (ends & (reward == 1))).all()

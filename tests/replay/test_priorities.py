@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from ddpg.common.team import Team
 from ddpg.replay import Replay
 from ddpg.replay.buffer import single_step
 from ddpg.replay.priorities import Priorities
-from ddpg.team import Team
 
 TEAM = Team.of_one(1, 1)
 

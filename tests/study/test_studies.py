@@ -4,7 +4,6 @@ import shutil
 import signal
 from pathlib import Path
 
-import numpy as np
 import optuna
 import psutil
 import pytest
@@ -153,7 +152,7 @@ def test_a_search_prunes_confirms_its_winner_on_fresh_seeds_and_goes_on(capsys, 
     in_this_process.clear()
     assert cli(capsys, *words) == found
     assert not in_this_process
-    assert np.isfinite(tuning.best_value)
+    assert tuning.best_value == max(trial.value for trial in tuning.trials if trial.state.name == "COMPLETE") > 0
 
 
 @pytest.mark.parametrize(

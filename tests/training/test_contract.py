@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 import ddpg
 from tests.helpers import assert_same_run, cli, task, train
@@ -63,6 +64,7 @@ def test_train_resume_and_evaluate(settings, caplog, capsys):
     Path("parts").rename("moved")
     resumed = ddpg.train({"training": {"steps": 400}}, resume="moved")
     assert_same_run("whole", "moved")
+    assert len(Image.open("moved/scores.png").getcolors(10**6)) > 100
     assert (resumed.updates, resumed.best_return) == (whole.updates, whole.best_return)
     assert "not be bit-identical" not in caplog.text
 

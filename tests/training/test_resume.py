@@ -8,8 +8,8 @@ import pytest
 
 import ddpg
 from ddpg.errors import InputError, RunError
-from ddpg.experiment.vault import STATES_KEPT
-from ddpg.training import run as loop
+from ddpg.runs.resume_store import STATES_KEPT
+from ddpg.training import run as run_module
 from ddpg.training.launch import Launch
 from tests.helpers import (
     QUICK,
@@ -75,8 +75,8 @@ def test_a_real_signal_to_a_real_process(env, backend, number):
 @posix_only
 def test_a_signal_during_an_evaluation_leaves_it_due(monkeypatch, unbroken):
     with monkeypatch.context() as patch:
-        play = loop.play
-        patch.setattr(loop, "play", lambda *args: signal.raise_signal(signal.SIGINT) or play(*args))
+        play = run_module.play
+        patch.setattr(run_module, "play", lambda *args: signal.raise_signal(signal.SIGINT) or play(*args))
         with pytest.raises(KeyboardInterrupt):
             train(*SETTINGS, "training.steps=400")
     ddpg.train(resume="run")
@@ -229,7 +229,7 @@ def test_a_kill_in_the_middle_of_cleaning_up_leaves_no_stray_file(monkeypatch, d
 
 
 def test_it_saves_as_it_goes_and_keeps_only_what_a_resume_needs(monkeypatch):
-    monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", 0)
+    monkeypatch.setattr(run_module, "SAVE_EVERY_SECONDS", 0)
     train("training.steps=60", "replay.size=10")
     assert len(list(Path("run/resume").glob("state_*"))) == STATES_KEPT
     assert len(list(Path("run/resume").glob("replay_*"))) <= 10 + STATES_KEPT

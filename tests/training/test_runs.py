@@ -4,11 +4,12 @@ from pathlib import Path
 import numpy as np
 import pandas
 import pytest
+from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import ddpg
 from ddpg.errors import InputError
-from ddpg.experiment.saved import open_saved
+from ddpg.playing.saved import open_saved
 from ddpg.training.launch import Launch
 from tests.helpers import assert_same_run, cli, config_of, contents, metric_rows, task, tensors, train
 from tests.tasks import Task
@@ -19,11 +20,12 @@ def names(folder, pattern="*"):
 
 
 def test_the_folder_holds_what_the_docs_say_and_its_config_repeats_the_run():
-    result = train("training.episodes=3", "evaluation.every_steps=250", "checkpoint.keep=2")
+    result = ddpg.train(config_of("training.episodes=3", "evaluation.every_steps=250", "checkpoint.keep=2"), out="run")
     assert (result.steps, result.episodes, result.updates) == (600, 3, 500)
     sets = [f"checkpoint_{kind}_{n}.pth" for kind in ("actor", "critic") for n in (2, 3)]
     assert names("run", "*.pth") == ["best_actor.pth", "best_critic.pth", *sets, "last_actor.pth", "last_critic.pth"]
     assert names("run", "scores*") == ["scores.png", "scores_2.pkl", "scores_3.pkl"]
+    assert len(Image.open("run/scores.png").getcolors(10**6)) > 100
     table = pandas.read_csv("run/metrics.csv")
     assert table.score.dropna().tolist() == pytest.approx(pickle.loads(Path("run/scores_3.pkl").read_bytes()))
     assert table.dropna(subset="evaluation_return").step.tolist() == [250, 500, 600]
@@ -122,7 +124,7 @@ def test_a_run_starts_from_weights_with_their_architecture():
         config = config_of("model.actor_hidden=[5]", "noise.sigma=0")
         run = launch.start(config, "second", open_saved(first.last_actor, first.last_critic))
         observation = run.sampler.observation
-        assert 2 * run.agent.explore(observation)[0] == pytest.approx(ddpg.load("run")(observation[0]), abs=1e-6)
+        assert 2 * run.agent.act(observation)[0] == pytest.approx(ddpg.load("run")(observation[0]), abs=1e-6)
         critic = run.agent.policies[0].critic
         assert {name: value.tolist() for name, value in critic.target.state_dict().items()} == tensors(
             first.last_critic

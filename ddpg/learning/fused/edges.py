@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy import ndarray
 
-from ddpg.compiling import helper, kernel
+from ddpg.common.jit import helper, kernel
 
 ZERO, ONE = -1, -2
 CRITIC_LOSS, MEAN_Q, ACTOR_LOSS, SATURATED = range(4)  # places in a `report`

@@ -1,4 +1,4 @@
-"""The update of torch_learner.py, method for method, on the compiled passes.
+"""The update of update.py, method for method, on the compiled passes.
 
 The methods that take a `Program` run once, to record it. An update copies its batch in, and runs the program.
 """
@@ -8,22 +8,23 @@ from functools import reduce
 
 import numpy as np
 
-from ddpg.config import Config
+from ddpg.config import FrozenConfig
+from ddpg.learning.actor_critic import ActorCritic
 from ddpg.learning.fused import edges
-from ddpg.learning.fused.crew import Crew
 from ddpg.learning.fused.network import FusedNetwork
 from ddpg.learning.fused.program import Program, run
-from ddpg.learning.policy import SATURATION, SMALLEST_VALUE, Losses, Policy
+from ddpg.learning.fused.threads import ThreadPool
+from ddpg.learning.learner import SATURATION, SMALLEST_VALUE, Losses
 from ddpg.replay import Batch
 from ddpg.replay.batches import empty_batch
 
 _EVERYONE = np.zeros(0, np.int64)
 
 
-class FusedPolicy:
+class FusedActorCritic:
     """A policy's networks, and which columns of the joint vectors each member feeds them."""
 
-    def __init__(self, policy: Policy, batch_size: int, threads: int) -> None:
+    def __init__(self, policy: ActorCritic, batch_size: int, threads: int) -> None:
         role, team = policy.role, policy.role.team
         count = len(role.members)
         self.central, self.members = role.central, np.array(role.members, np.int64)
@@ -56,7 +57,9 @@ class FusedPolicy:
 class Acting:
     """The actors on a fixed number of environments, with rows of their own: acting uses few columns."""
 
-    def __init__(self, policies: Sequence[FusedPolicy], observation_shape: tuple[int, ...], action_size: int) -> None:
+    def __init__(
+        self, policies: Sequence[FusedActorCritic], observation_shape: tuple[int, ...], action_size: int
+    ) -> None:
         self.observation = np.zeros(observation_shape, np.float32)
         self.action = np.zeros((len(self.observation), action_size), np.float32)
         self.program = program = Program()
@@ -71,54 +74,40 @@ class Acting:
 class FusedLearner:
     name = "fused"
 
-    def __init__(self, policies: Sequence[Policy], config: Config, threads: int = 1) -> None:
+    def __init__(self, policies: Sequence[ActorCritic], config: FrozenConfig, threads: int = 1) -> None:
         self.settings, self.huber = config.agent, config.replay.prioritized
         self.team = policies[0].role.team
-        self.policies = [FusedPolicy(policy, config.agent.batch_size, threads) for policy in policies]
+        self.policies = [FusedActorCritic(policy, config.agent.batch_size, threads) for policy in policies]
         self.observation_size = self.team.observation_size
         batch = empty_batch(self.team, config.agent.batch_size)
         noise = np.zeros_like(batch.action)
         self._inputs = (*batch, noise)
         self._acting: dict[tuple[int, ...], Acting] = {}
-        self._losses: list[Losses[float]] = []
-        self._running_with_actor: bool | None = None  # None between updates
-        self.crew = Crew([self.record(batch, noise, with_actor) for with_actor in (False, True)], threads)
+        self.thread_pool = ThreadPool([self.record(batch, noise, with_actor) for with_actor in (False, True)], threads)
 
-    def update(self, batch: Batch[np.ndarray], noise: np.ndarray, with_actor: bool) -> None:
-        self._finish()
+    def start(self, batch: Batch[np.ndarray], noise: np.ndarray, with_actor: bool) -> None:
         for own, given in zip(self._inputs, (*batch, noise), strict=True):
             if given.shape != own.shape:
                 raise ValueError(f"an array of the batch has the shape {given.shape}, but should have {own.shape}")
             own[...] = given
-        self._running_with_actor = with_actor
-        self.crew.start(int(with_actor))
+        self.thread_pool.start(int(with_actor))
 
-    def take_losses(self) -> list[Losses[float]]:
-        self._finish()
-        losses, self._losses = self._losses, []
-        return losses
+    def finish(self, with_actor: bool) -> list[Losses[float]]:
+        self.thread_pool.join()
+        return [Losses(*policy.report.tolist()[: 4 if with_actor else 2]) for policy in self.policies]
 
     def errors(self) -> np.ndarray:
-        self._finish()
         return reduce(np.maximum, [policy.errors for policy in self.policies])
-
-    def _finish(self) -> None:
-        if self._running_with_actor is not None:
-            self.crew.finish()
-            for policy in self.policies:
-                report = policy.report.tolist()
-                self._losses.append(Losses(*report) if self._running_with_actor else Losses(report[0], report[1]))
-            self._running_with_actor = None
 
     def record(self, batch: Batch[np.ndarray], noise: np.ndarray, with_actor: bool) -> Program:
         program, tau = Program(), self.settings.tau if with_actor else 0.0
         next_action = self.next_action(program, batch, noise)
         for policy in self.policies:
             self.critic_gradient(program, policy, batch, next_action)
-            policy.critic.descend(program, tau)
+            policy.critic.adam_step(program, tau)
             if with_actor:
                 self.actor_gradient(program, policy, batch)
-                policy.actor.descend(program, tau)
+                policy.actor.adam_step(program, tau)
         return program
 
     def next_action(self, program: Program, batch: Batch[np.ndarray], noise: np.ndarray) -> np.ndarray:
@@ -127,12 +116,12 @@ class FusedLearner:
             policy.actor.feed(program, batch.next_observation, policy.observations, 1)
             policy.actor.forward(program, 1, target=True)
             program.add(edges.read_actions, policy.actor.actions, policy.actions, action)
-        sigma, clip = float(self.settings.target_noise or 0), float(self.settings.target_noise_clip)
+        sigma, clip = float(self.settings.target_noise), float(self.settings.target_noise_clip)
         program.add(edges.smooth, action, noise, sigma, clip, self.team.action_owners, batch.next_present)
         return action
 
     def critic_gradient(
-        self, program: Program, policy: FusedPolicy, batch: Batch[np.ndarray], next_action: np.ndarray
+        self, program: Program, policy: FusedActorCritic, batch: Batch[np.ndarray], next_action: np.ndarray
     ) -> None:
         critic, role = policy.critic, (policy.central, policy.members)
         policy.run_critic(program, batch.next_observation, next_action, target=True)
@@ -142,7 +131,7 @@ class FusedLearner:
         program.add(edges.critic_loss, *inputs, policy.errors, policy.report)
         critic.backward(program, critic.heads)
 
-    def actor_gradient(self, program: Program, policy: FusedPolicy, batch: Batch[np.ndarray]) -> None:
+    def actor_gradient(self, program: Program, policy: FusedActorCritic, batch: Batch[np.ndarray]) -> None:
         actor, critic, settings = policy.actor, policy.critic, self.settings
         actor.feed(program, batch.observation, policy.observations, 1)
         actor.forward(program, 1)

@@ -11,10 +11,10 @@ from ddpg.learning.fused.products import Span
 from ddpg.learning.fused.program import Program
 from ddpg.learning.fused.simd import LANES
 from ddpg.learning.trainable import BETAS, EPSILON, Trainable
-from ddpg.networks import LAYER_NORM_EPSILON, LEAKY_SLOPE
-from ddpg.perception import OBSERVATION_CLIP, VARIANCE_EPSILON
+from ddpg.networks.encoder import OBSERVATION_CLIP, VARIANCE_EPSILON
+from ddpg.networks.mlp import LAYER_NORM_EPSILON
 
-_SLOPES = {"relu": 0.0, "leaky_relu": LEAKY_SLOPE, "tanh": passes.TANH}
+_SLOPES = {"relu": 0.0, "leaky_relu": torch.nn.LeakyReLU().negative_slope, "tanh": passes.TANH}
 _LIMITS = (VARIANCE_EPSILON, OBSERVATION_CLIP)
 _LINE = 16  # floats in a cache line, which two threads should not both write to
 _PIECE = 48  # columns: whole tiles and whole cache lines
@@ -55,7 +55,7 @@ class FusedNetwork:
         self.statistics = trainable.statistics.numpy()
         expected = (weight * self.heads, 2 * self.state_size + 1 if blueprint.normalize_observations else 0)
         if (len(trainable.weights), len(self.statistics)) != expected:
-            raise LayoutError(f"the {blueprint.kind} in networks.py has other parameters than a plain MLP")
+            raise LayoutError(f"the {blueprint.kind} in networks/mlp.py has other parameters than a plain MLP")
         self.flat = [part.numpy() for part in (trainable.weights, trainable.target_weights, trainable.gradient)]
         self.weights, self.target_weights, self.gradient = (part.reshape(self.heads, -1) for part in self.flat)
 
@@ -99,7 +99,7 @@ class FusedNetwork:
             units = [(self.gradient[head], *work[head], self.columns, part, parts) for head, part in shares]
             program.add_together(passes.differentiate, units)
 
-    def descend(self, program: Program, tau: float) -> None:
+    def adam_step(self, program: Program, tau: float) -> None:
         """Take an Adam step along the gradient, and move the target by `tau`."""
         own = self.trainable
         steps, vectors = own.steps.numpy(), (*self.flat, *own.moments.numpy())

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy import ndarray
 
-from ddpg.compiling import helper, kernel
+from ddpg.common.jit import helper, kernel
 from ddpg.learning.fused.products import Span, gradient_rows, layer_backward, layer_forward, weight_gradient
 from ddpg.learning.fused.simd import (
     LANES,

@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy import float32, ndarray
 
-from ddpg.compiling import helper
+from ddpg.common.jit import helper
 from ddpg.learning.fused.simd import (
     LANES,
     VECTOR,

@@ -17,7 +17,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy import ndarray
 
-from ddpg.compiling import free_kernel, helper, kernel
+from ddpg.common.jit import free_kernel, helper, kernel
 
 # A call is a row of words. The threads fight over its first, so that has a cache line to itself.
 _CLAIM, _STAGE_SIZE, _ENTRY, _KERNEL, _ARGUMENTS, _WORDS = 0, 8, 9, 10, 12, 128

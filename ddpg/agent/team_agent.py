@@ -1,0 +1,170 @@
+"""The agent behind every run: it acts and stores, for any team in any number of environments."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ddpg.agent.exploration import make_exploration, scheduled_sigma
+from ddpg.agent.updater import Updater
+from ddpg.common.jit import announcing_compilation
+from ddpg.common.seeds import Stream, derive_seed
+from ddpg.common.team import Role, Step
+from ddpg.config import FrozenConfig
+from ddpg.errors import DivergenceError
+from ddpg.learning.actor_critic import build_policies
+from ddpg.learning.choice import choose_learner
+from ddpg.learning.hardware import Hardware
+from ddpg.learning.players import Player, make_player
+from ddpg.playing.saved import SavedPolicies
+from ddpg.replay import Replay
+from ddpg.replay.hindsight import Goals
+from ddpg.replay.source import BatchSource
+from ddpg.replay.store import Rows
+
+_FLOATS_AT_ONCE = 250_000
+
+
+class TeamAgent:
+    """`shares` weigh the live steps and then each of the `recordings`, whose lists of episodes are used up."""
+
+    def __init__(
+        self,
+        roles: Sequence[Role],
+        config: FrozenConfig,
+        hardware: Hardware,
+        goals: Goals | None = None,
+        recordings: Sequence[list[Rows]] = (),
+        shares: Sequence[float] = (1.0,),
+        is_live: bool = True,
+    ) -> None:
+        self.config, self.team, self.goals = config, roles[0].team, goals
+        self.device, self.is_live = hardware.device, is_live
+        seed, envs = config.seed, config.env.num_envs
+        recorded_rows = sum(len(rows.status) for episodes in recordings for rows in episodes)
+        lanes, replay_seed = envs if is_live else 0, derive_seed(seed, Stream.REPLAY)
+        self.replay = Replay(
+            self.team, config.replay.size, lanes, replay_seed, recorded_rows, config.replay.prioritized
+        )
+        for episodes in recordings:
+            self.replay.add_recording(episodes)
+        self.batches = BatchSource(self.replay, config, shares, goals, self.device)
+        self.policies = build_policies(roles, config, self.device, derive_seed(seed, Stream.NETWORKS))
+        with announcing_compilation():
+            self.batches.compile()
+            self.learner = choose_learner(self.policies, config, hardware.fused_threads)
+            exploration_seed = derive_seed(seed, Stream.EXPLORATION)
+            self.exploration = make_exploration(config.noise, self.policies, envs, exploration_seed)
+        self.player = self.new_player(envs)
+        self.updater = Updater(self.learner, self.batches, config.agent, derive_seed(seed, Stream.TARGET_NOISE))
+        self.steps = 0
+        self.offline_updates = 0  # those that no live step earned
+        self.pretrained = False  # a pretrained actor also acts during the warm-up
+
+    @property
+    def sigma(self) -> float:
+        return scheduled_sigma(self.config.noise, self.steps)
+
+    def new_player(self, envs: int = 1) -> Player:
+        """The current actors, with a memory of their own."""
+        return make_player([(policy.view, policy.actor.local) for policy in self.policies], envs, self.learner.act)
+
+    def act(self, observation: np.ndarray) -> np.ndarray:
+        """(env, joint observation) to (env, joint action), with noise."""
+        if self.steps >= self.config.training.warmup_steps or self.pretrained:
+            return self.exploration.action(self.player, observation, self.sigma)
+        if self.config.model.memory != "none":  # the warm-up may end in this episode
+            self.player.act(observation)
+        return self.exploration.random_action()
+
+    def store(self, step: Step) -> None:
+        self.player.took(step.action)
+        self.replay.add(step)
+        self.observe(step.observation, step.status)
+        if self.goals:
+            self.goals.observe(step.reward, step.status)
+        self.steps += len(step.done)
+
+    def observe(self, observation: np.ndarray, present: np.ndarray) -> None:
+        if not self.config.agent.normalize_observations:
+            return
+        self.learner.observe(observation, present)
+        if self.goals:  # relabelled goals need statistics too, and the real goal may never vary
+            observation = observation.copy()
+            observation[:, self.goals.desired] = observation[:, self.goals.achieved]
+            self.learner.observe(observation, present)
+
+    def observe_recordings(self) -> None:
+        """Take the statistics of the recorded steps; call it once, when a run begins."""
+        at_once = max(1, _FLOATS_AT_ONCE // self.team.observation_size)
+        for recording in self.replay.recordings:
+            for start in recording[::at_once]:
+                rows = np.arange(start, min(start + at_once, recording.stop))
+                rows = rows[self.replay.status[rows].any(axis=1)]
+                self.observe(self.replay.observations(rows), self.replay.status[rows])
+                if self.goals:
+                    self.goals.observe(self.replay.reward[rows], self.replay.status[rows])
+
+    def begin_episode(self, env: int) -> None:
+        self.replay.cut(env)
+        self.exploration.reset(env)
+        self.player.reset(env)
+
+    def updates_earned(self, coming_steps: int = 0) -> int:
+        """In all, after these further steps. Those earn theirs early only if there is a live step to draw."""
+        training, steps = self.config.training, self.steps + (coming_steps if len(self.replay) else 0)
+        earned = int((steps - training.warmup_steps) * training.updates_per_step + 1e-9) if self.is_live else 0
+        return self.offline_updates + max(earned, 0)
+
+    def earn_offline_update(self) -> None:
+        """Without a live environment, it counts as a step too."""
+        self.offline_updates, self.steps = self.offline_updates + 1, self.steps + (not self.is_live)
+        self.pretrained = True
+
+    def start_from(self, saved: SavedPolicies) -> None:
+        saved.load_into(self.policies)
+        self.pretrained = True
+
+    def take_experience(self, other: "TeamAgent") -> None:
+        """The replay and the counts of an agent of the same team."""
+        self.replay.put_rows(other.replay.rows_since(np.zeros_like(other.replay.written)))
+        self.replay.load_state_dict(other.replay.state_dict())
+        self.updater.load_state_dict(other.updater.state_dict())
+        self.steps = other.steps
+
+    def check_weights(self) -> None:
+        """Call it before saving, so that broken weights never replace good ones."""
+        for policy in self.policies:
+            for kind, part in policy.parts.items():
+                if not np.isfinite(part.weights.cpu().numpy()).all():
+                    raise DivergenceError(
+                        f"step {self.steps}: the {kind}'s weights hold NaN or inf; training has diverged"
+                    )
+
+    def state_dict(self) -> dict[str, Any]:
+        """All but the replay's rows."""
+        return {
+            "steps": self.steps,
+            "offline_updates": self.offline_updates,
+            "pretrained": self.pretrained,
+            **self.updater.state_dict(),
+            **{key: part.state_dict() for key, part in self._parts().items()},
+            "policies": [{kind: part.state_dict() for kind, part in p.parts.items()} for p in self.policies],
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.steps, self.offline_updates, self.pretrained = (
+            state["steps"],
+            state["offline_updates"],
+            state["pretrained"],
+        )
+        self.updater.load_state_dict(state)
+        for key, part in self._parts().items():
+            part.load_state_dict(state[key])
+        for policy, saved in zip(self.policies, state["policies"], strict=True):
+            for kind, part in policy.parts.items():
+                part.load_state_dict(saved[kind])
+
+    def _parts(self) -> dict[str, Any]:
+        """By their keys in the resume state."""
+        return {"exploration": self.exploration, "player": self.player, "replay": self.replay, "server": self.batches}

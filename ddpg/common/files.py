@@ -1,0 +1,95 @@
+"""Reading with clear errors, and writing all or nothing."""
+
+import contextlib
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from ddpg.errors import InputError, MissingFileError
+
+PathLike = str | os.PathLike[str]
+PARTIAL_SUFFIX = ".ddpg-partial"
+
+
+def as_path(path: PathLike) -> Path:
+    # Unlike Path.expanduser, this leaves `~name` alone when there is no such user.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def natural_order(name: PathLike) -> list[str | int]:
+    """A sort key that puts `part_2` before `part_10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(name)))]
+
+
+def read_bytes(path: PathLike, limit: int = -1) -> bytes:
+    """The file's first `limit` bytes, or all of them."""
+    try:
+        with as_path(path).open("rb") as file:
+            return file.read(limit)
+    except FileNotFoundError:
+        raise MissingFileError(f"{path}: no such file") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def read_text(path: PathLike, limit: int = -1) -> str:
+    """A text file in UTF-8, UTF-16, UTF-32 or Windows-1252. Statistical detectors misread short UTF-8 files."""
+    from bs4.dammit import UnicodeDammit  # --help does not wait for it
+
+    data = read_bytes(path, limit)
+    return UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "cp1252", "latin-1"]).unicode_markup or ""
+
+
+def check_format(path: PathLike, version: Any, newest: int) -> None:
+    if not isinstance(version, int) or version > newest:
+        raise InputError(f"{path}: has format version {version}, but this ddpg reads up to {newest}; upgrade ddpg")
+
+
+def write_atomically(path: PathLike, data: bytes, *, durable: bool = False) -> None:
+    """Leave either the old file or the whole new one. `durable` also outlasts a power cut."""
+    path = as_path(path)
+    partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        if isinstance(error, OSError):
+            error.filename = str(path)
+        raise
+    if durable:
+        _sync_folder(path.parent)
+
+
+def write_output(path: PathLike, data: bytes) -> Path:
+    """Write a file that the user named, making its folder."""
+    path = as_path(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, data)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    return path
+
+
+def figure_format(path: PathLike) -> str:
+    suffix = as_path(path).suffix.lower().lstrip(".")
+    if suffix not in ("png", "svg", "pdf"):
+        raise InputError(f"{path}: a figure's name should end in .png, .svg or .pdf")
+    return suffix
+
+
+def _sync_folder(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # Windows and some network drives cannot open a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,122 @@
+"""CSV files as spreadsheets and loggers save them: finding the header and the separator, and reading numbers."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, product
+from typing import Any
+
+from ddpg.common.files import PathLike, read_text
+from ddpg.errors import InputError, suggestion
+
+_SEPARATORS = ",;\t| "
+_HEADER_WITHIN = 200
+_MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
+_GROUPS = r"[-+]?[1-9]\d{{0,2}}([{} \xa0\u202f'\u2019]\d{{3}})+(?!\d)"
+_SPREADSHEET_ERROR = re.compile(r"#(N/?A|NV|#+|[A-Z/0]+[!?])", re.IGNORECASE)
+
+
+class Table:
+    """The header is the first row with the most of these `names`, under the separator that shows them.
+
+    `csv.Sniffer` is no help here: title rows and decimal commas mislead it.
+    """
+
+    def __init__(self, file: PathLike, names: Iterable[str]) -> None:
+        self.file, self.lines = file, re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", read_text(file))
+        if not self.lines:
+            raise InputError(f"{file}: is empty")
+        keys, best = set(map(_key, names)), (-1, False)
+        for (number, line), separator in product(enumerate(self.lines[:_HEADER_WITHIN], start=1), _SEPARATORS):
+            cells = _trimmed(next(_reader([line[:100_000]], separator), []))
+            if (fit := (len(keys & set(map(_key, cells))), separator != " " and len(cells) > 1)) > best:
+                best, self.header_row, self.separator, self.header = fit, number, separator, cells
+            if best == (len(keys), True):
+                break
+
+    def has(self, name: str) -> bool:
+        return _key(name) in map(_key, self.header)
+
+    def place_of(self, name: str) -> int:
+        if self.header.count(name) == 1:  # v and V may both be columns
+            return self.header.index(name)
+        keys = list(map(_key, self.header))
+        if keys.count(_key(name)) != 1:
+            cause = "more than once" if self.has(name) else f"nowhere{suggestion(name, self.header)}"
+            raise InputError(f"{self.file}, row {self.header_row}: the column {name} appears {cause}")
+        return keys.index(_key(name))
+
+    def rows(self, numeric: Sequence[int], has_labels: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """Each row's number and cells, past empty rows, comments and a row of units in the `numeric` columns.
+
+        A repeated header is a row like any other. If the first column `has_labels`, `#1` is one, and no comment.
+        """
+        width, reader = 0, _reader(islice(self.lines, self.header_row, None), self.separator)
+        try:
+            for raw in reader:
+                cells, number = _trimmed(raw), self.header_row + reader.line_num
+                if not cells or (cells != self.header and _is_comment(cells, has_labels)):
+                    continue
+                cells += [""] * (len(self.header) - len(cells))
+                if not width and _are_units([cells[place] for place in numeric]):
+                    continue
+                width = width or min(len(raw), len(self.header))
+                if len(cells) > len(self.header) or len(raw) < width:
+                    raise csv.Error(f"has {len(raw)} cells, but the header has {len(self.header)}")
+                yield number, cells
+        except csv.Error as error:
+            raise InputError(f"{self.file}, row {self.header_row + reader.line_num}: {error}") from None
+
+    def find_decimal_mark(self, rows: Iterable[tuple[int, list[str]]], numeric: Sequence[int], way_out: str) -> str:
+        """From the first number that leaves no doubt, which `1,234` does not."""
+        doubt = None
+        for number, cells in rows:
+            for text in (cells[place] for place in numeric if cells != self.header):
+                marks = re.findall("[.,]", text)
+                if marks and not re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", text.translate(_MINUS_SIGNS)):
+                    return marks[-1] if marks.count(marks[-1]) == 1 else ".,".replace(marks[-1], "")
+                if marks == [","] or (marks and self.separator == ";"):
+                    doubt = doubt or f"{self.file}, row {number}: {text} could be a decimal or a number of thousands"
+        if doubt:
+            raise InputError(f"{doubt}; {way_out}")
+        return "."
+
+    def number(self, row: int, cells: list[str], place: int, decimal: str) -> float:
+        """The other mark, spaces and apostrophes may only group thousands."""
+        text, other = cells[place].translate(_MINUS_SIGNS), ".,".replace(decimal, "")
+        if groups := re.match(_GROUPS.format(other), text):
+            text = re.sub(r"[^-+\d]", "", groups[0]) + text[groups.end() :]
+        try:
+            if other in text or "_" in text:
+                raise ValueError
+            return float(text.replace(",", "."))
+        except ValueError:
+            found = f"is {cells[place]!r:.40}, not a number with the decimal mark {decimal!r}" if text else "is empty"
+            raise InputError(f"{self.file}, row {row}: {self.header[place]} {found}") from None
+
+
+def _is_comment(cells: list[str], has_labels: bool) -> bool:
+    """`#DIV/0!` in a row's first cell is a broken value."""
+    is_label = has_labels and re.fullmatch(r"#\S+", cells[0]) and cells[1:]
+    return cells[0].startswith("#") and not is_label and not _SPREADSHEET_ERROR.fullmatch(cells[0])
+
+
+def _are_units(cells: list[str]) -> bool:
+    """Words such as `m/s`; `1` is a unit too, but no other number is, nor `nan`."""
+    is_number = [bool(re.fullmatch(r"[-+\u2212]?([\d.,\s]*\d[\d.,]*(e[-+]?\d+)?|nan|inf)", c, re.I)) for c in cells]
+    return not all(is_number) and all(cell == "1" for cell, number in zip(cells, is_number, strict=True) if number)
+
+
+def _reader(lines: Iterable[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", name.lstrip("#\ufeff").strip().casefold())
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    cells = [cell.strip().strip("\x1a") for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells

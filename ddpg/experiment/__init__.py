@@ -1,1 +1,0 @@
-"""The run folder: weights, scores, metrics and resume state. docs/runs.md describes the formats."""

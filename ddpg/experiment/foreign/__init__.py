@@ -1,1 +1,0 @@
-"""Other people's weights: finding the networks in a file, and turning them into ours."""

@@ -1,0 +1,46 @@
+"""A policy's actor and critic, with their targets and optimisers."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+
+from ddpg.common.machine import require_memory
+from ddpg.common.team import Role
+from ddpg.config import FrozenConfig
+from ddpg.learning.trainable import Trainable
+from ddpg.learning.view import View
+from ddpg.networks.blueprint import KINDS, Blueprint
+
+
+class ActorCritic:
+    def __init__(self, role: Role, config: FrozenConfig, device: torch.device) -> None:
+        agent = config.agent
+        actor, critic = (Blueprint.of(kind, config, role) for kind in KINDS)
+        for blueprint in (actor, critic):
+            _require_room(blueprint, agent.batch_size * len(role.members))
+        self.role, self.view = role, View(role, device)
+        self.actor = Trainable(actor, device, agent.actor_lr, 0.0, agent.max_grad_norm)
+        self.critic = Trainable(critic, device, agent.critic_lr, agent.weight_decay, agent.max_grad_norm)
+        if not (actor.own_class or critic.own_class):  # the actor shares the critic's image encoders
+            self.actor.local.perception.encoders = self.critic.local.perception.encoders
+            self.actor.target.perception.encoders = self.critic.target.perception.encoders
+
+    @property
+    def parts(self) -> dict[str, Trainable]:
+        return {"actor": self.actor, "critic": self.critic}
+
+
+def build_policies(roles: Sequence[Role], config: FrozenConfig, device: torch.device, seed: int) -> list[ActorCritic]:
+    """Fresh policies, initialised from `seed` alone; torch's own generator is left as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return [ActorCritic(role, config, device) for role in roles]
+
+
+def _require_room(blueprint: Blueprint, batch_rows: int) -> None:
+    widths = [blueprint.state_size + blueprint.action_size, *blueprint.hidden, blueprint.action_size]
+    weights = sum(a * b for a, b in pairwise(widths))
+    # Weights, target, gradient and two moments; activations and their deltas.
+    floats = blueprint.critics * (5 * weights + 2 * batch_rows * sum(widths))
+    require_memory(4 * floats, f"model.{blueprint.kind}_hidden of {blueprint.hidden} at this agent.batch_size")

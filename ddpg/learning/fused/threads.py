@@ -1,0 +1,83 @@
+"""Threads that share the work of programs, for as long as that is faster."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from ddpg.common.machine import idle_seconds
+from ddpg.learning.fused import program
+from ddpg.learning.fused.program import Program
+
+SPELL_SECONDS = 0.05  # many time slices, so that a spell shows what other processes leave us
+MOST_SPELLS = 64
+
+
+class Governor:
+    """Says whether to work together or alone, by timing both. The times include all that happens between runs.
+
+    The slower way is tried again for one spell, after twice as many spells each time that it loses. While no
+    core is `idle`, helpers are tried only after the most spells.
+    """
+
+    def __init__(
+        self, clock: Callable[[], float] = time.perf_counter, idle: Callable[[], float] = idle_seconds
+    ) -> None:
+        self.together = True
+        self._clock, self._began, self._runs = clock, clock(), 0
+        self._idle, self._idle_before = idle, idle()
+        self._other_pace = 0.0  # seconds a run, when the other way was last tried
+        self._is_trial, self._spells, self._patience = False, 0, 1
+
+    def count_run(self) -> None:
+        self._runs += 1
+        now = self._clock()
+        if now - self._began < SPELL_SECONDS:
+            return
+        pace, idle = (now - self._began) / self._runs, self._idle()
+        has_room = idle - self._idle_before > (now - self._began) / 2
+        self._began, self._idle_before, self._runs, self._spells = now, idle, 0, self._spells + 1
+        is_slower = pace > self._other_pace
+        if self._is_trial:
+            self._patience = min(2 * self._patience, MOST_SPELLS) if is_slower else 1
+            self._is_trial, switch = False, is_slower
+        elif self.together or has_room:
+            self._is_trial = switch = is_slower or self._spells >= self._patience
+        else:
+            self._is_trial = switch = self._spells >= MOST_SPELLS
+        if switch:
+            self.together, self._other_pace, self._spells = not self.together, pace, 0
+
+
+class ThreadPool:
+    """Runs programs on up to `threads` threads, the caller's among them. Idle helpers fall asleep."""
+
+    def __init__(self, programs: Sequence[Program], threads: int) -> None:
+        self.programs, self.threads = programs, threads
+        self.tables = tuple(one.table() for one in programs)
+        self.board, self.governor = program.new_board(), Governor()
+        self._pool = ThreadPoolExecutor(max(threads - 1, 1), "ddpg-learner")
+        self._helpers: list[Future[None] | None] = [None] * (threads - 1)
+        program.prepare(self.tables, self.board, threads > 1)
+
+    def start(self, which: int) -> None:
+        """Begin a program, which may go on in the background until `join`. The one before must be over."""
+        if self._helpers:
+            self.governor.count_run()
+        if not (self._helpers and self.governor.together):
+            program.run(self.tables[which])
+            return
+        program.post(self.board, which, len(self.tables))
+        for number, helper in enumerate(self._helpers):
+            if helper is None or helper.done():
+                try:
+                    self._helpers[number] = self._pool.submit(self._help, number + 1)
+                except RuntimeError:  # no thread may start, as once the main one has ended
+                    self._helpers = []
+                    return
+
+    def join(self) -> None:
+        if self.threads > 1 and self.governor.together:
+            program.join(self.tables, self.board, self.threads)
+
+    def _help(self, thread: int) -> None:
+        program.follow(self.tables, self.board, thread, self.threads)

@@ -1,0 +1,49 @@
+"""Where a run computes: its device and its threads."""
+
+import os
+from typing import NamedTuple
+
+import torch
+
+from ddpg.common.machine import usable_cores
+from ddpg.common.team import Team
+from ddpg.config import FrozenConfig
+from ddpg.errors import InputError
+
+LARGE_WIDTH = 256  # below this, an update is mostly overhead, which torch's threads and GPUs only add to
+
+
+class Hardware(NamedTuple):
+    device: torch.device
+    torch_threads: int
+    fused_threads: int  # at most: it works alone whenever that is faster
+
+
+def choose_hardware(config: FrozenConfig, team: Team) -> Hardware:
+    """What `device` and `threads` mean here. Call it before torch's threads are set: they follow OMP_NUM_THREADS."""
+    is_large = bool(team.images) or max([0, *config.model.actor_hidden, *config.model.critic_hidden]) >= LARGE_WIDTH
+    name = config.device
+    if name == "auto":
+        name = "cuda" if config.backend != "fused" and is_large and can_use_gpu() else "cpu"
+    device, cores = torch.device(name), torch.get_num_threads()
+    if device.type == "cuda":
+        count = torch.cuda.device_count() if can_use_gpu() else 0
+        if (device.index or 0) >= count:
+            raise InputError(f"device is {name}, but torch finds {count} CUDA device(s); use device: auto")
+        set_growing_gpu_memory()
+    if config.threads != "auto":
+        return Hardware(device, config.threads, min(config.threads, usable_cores()))
+    return Hardware(device, cores, min(cores, 4)) if is_large else Hardware(device, 1, min(cores, 2))
+
+
+def can_use_gpu() -> bool:
+    try:
+        return bool(torch.cuda.is_available() and torch.cuda.device_count() > 0)
+    except Exception:  # a broken driver fails in many ways
+        return False
+
+
+def set_growing_gpu_memory() -> None:
+    """Have the GPU allocator grow on demand, so that runs can share a card. A user's own setting wins."""
+    if not any(name in os.environ for name in ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")):
+        os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"

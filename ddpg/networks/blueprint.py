@@ -1,0 +1,166 @@
+"""All that it takes to build a network again, users' own networks included."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, Literal
+
+import torch
+from pydantic import BaseModel
+from torch import Tensor, nn
+
+from ddpg.common.imports import import_object
+from ddpg.common.team import Image, Role
+from ddpg.config import FrozenConfig
+from ddpg.config.schema import Activation, Count, ImportPath, Memory, Norms, PositiveCount
+from ddpg.errors import InputError, summarize
+from ddpg.networks.encoder import ObservationEncoder
+from ddpg.networks.mlp import Actor, Critic
+
+Kind = Literal["actor", "critic"]
+MEMORY_WITHOUT_LAYERS = 64  # a memory is otherwise as wide as the first hidden layer
+KINDS: tuple[Kind, Kind] = ("actor", "critic")
+
+
+class Blueprint(BaseModel):
+    kind: Kind
+    state_size: PositiveCount
+    action_size: PositiveCount
+    hidden: list[PositiveCount]
+    activation: Activation
+    normalize_observations: bool
+    layer_norm: bool = False
+    action_layer: Count = 0
+    critics: PositiveCount = 1
+    outputs: PositiveCount = 1
+    norms: Norms = []
+    memory: Memory = "none"
+    frames: PositiveCount = 1
+    images: tuple[Image, ...] = ()
+    own_class: ImportPath | None = None
+
+    @classmethod
+    def of(cls, kind: Kind, config: FrozenConfig, role: Role) -> "Blueprint":
+        model = config.model
+        state_size, action_size = role.actor_sizes if kind == "actor" else role.critic_sizes
+        shared: dict[str, Any] = {
+            "kind": kind,
+            "state_size": state_size,
+            "action_size": action_size,
+            "normalize_observations": config.agent.normalize_observations,
+            "norms": getattr(model, f"{kind}_norms"),
+            "memory": model.memory,
+            "frames": role.team.frames,
+            "images": role.team.images,
+        }
+        if kind == "actor":
+            return cls(**shared, hidden=model.actor_hidden, activation=model.activation, own_class=model.actor)
+        return cls(
+            **shared,
+            hidden=model.critic_hidden,
+            activation=model.critic_activation,
+            layer_norm=model.layer_norm,
+            action_layer=model.action_layer,
+            critics=config.agent.critics,
+            outputs=role.critic_outputs,
+            own_class=model.critic,
+        )
+
+    def settings(self) -> dict[str, Any]:
+        """The settings under which `of` gives this blueprint, by dotted key."""
+        shared = {
+            "agent.normalize_observations": self.normalize_observations,
+            f"model.{self.kind}_hidden": self.hidden,
+            f"model.{self.kind}": self.own_class,
+            f"model.{self.kind}_norms": self.norms,
+            "model.memory": self.memory,
+        }
+        if self.kind == "actor":
+            return shared | {"model.activation": self.activation}
+        return shared | {
+            "model.critic_activation": self.activation,
+            "model.layer_norm": self.layer_norm,
+            "model.action_layer": self.action_layer,
+            "agent.critics": self.critics,
+        }
+
+    def build(self) -> nn.Module:
+        if self.own_class:
+            return OwnActor(self) if self.kind == "actor" else OwnCritic(self)
+        encoder = ObservationEncoder(
+            self.state_size,
+            self.normalize_observations,
+            self.images,
+            self.frames if self.images else 1,
+            self.memory,
+            self.hidden[0] if self.hidden else MEMORY_WITHOUT_LAYERS,
+            self.action_size,
+        )
+        network = Actor if self.kind == "actor" else Critic
+        return network(**_accepted(network, dict(self)), encoder=encoder)
+
+
+class OwnActor(nn.Module):
+    """A user's actor behind our observation statistics."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.perception = ObservationEncoder(blueprint.state_size, blueprint.normalize_observations)
+        self.network = _build_own(blueprint)
+
+    def preactivation(self, observation: Tensor) -> Tensor:
+        return self(observation).clamp(-1 + 1e-6, 1 - 1e-6).atanh()
+
+    def forward(self, observation: Tensor) -> Tensor:
+        return self.network(self.perception(observation))
+
+
+class OwnCritic(nn.Module):
+    """A copy of a user's critic for each estimate and output, behind our observation statistics."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.perception = ObservationEncoder(blueprint.state_size, blueprint.normalize_observations)
+        self.heads = nn.ModuleList(_build_own(blueprint) for _ in range(blueprint.critics * blueprint.outputs))
+
+    def forward(self, observation: Tensor, action: Tensor) -> Tensor:
+        observation = self.perception(observation)
+        return torch.cat([head(observation, action).reshape(-1, 1) for head in self.heads], dim=-1)
+
+
+def _accepted(function: Callable[..., Any], keywords: dict[str, Any]) -> dict[str, Any]:
+    parameters = inspect.signature(function).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return keywords
+    return {name: value for name, value in keywords.items() if name in parameters}
+
+
+def _build_own(blueprint: Blueprint) -> nn.Module:
+    """Build the user's class, and try it on a batch so that a mistake shows before training."""
+    setting = f"model.{blueprint.kind}"
+    own_class = import_object(str(blueprint.own_class), setting)
+    where = f"{setting}: {blueprint.own_class}"
+    if not (isinstance(own_class, type) and issubclass(own_class, nn.Module)):
+        raise InputError(f"{where} is not a subclass of torch.nn.Module")
+    offered: dict[str, Any] = {
+        "hidden": blueprint.hidden,
+        "activation": blueprint.activation,
+        "normalize_observations": False,
+    }
+    rows = 3
+    inputs = [torch.zeros(rows, blueprint.state_size)]
+    shapes: list[tuple[int, ...]] = [(rows, blueprint.action_size)]
+    if blueprint.kind == "critic":
+        offered |= {"layer_norm": blueprint.layer_norm, "action_layer": blueprint.action_layer}
+        inputs.append(torch.zeros(rows, blueprint.action_size))
+        shapes = [(rows, 1), (rows,)]
+    try:
+        network = own_class(blueprint.state_size, blueprint.action_size, **_accepted(own_class, offered))
+        with torch.no_grad():
+            shape = tuple(network.eval()(*inputs).shape)
+    except Exception as error:
+        raise InputError(f"{where} fails when built and called: {summarize(error)}") from error
+    if shape not in shapes:
+        raise InputError(f"{where} gives shape {shape} for a batch of {rows}, but should give {shapes[0]}")
+    if not any(parameter.requires_grad for parameter in network.parameters()):
+        raise InputError(f"{where} has no parameters to train")
+    return network.train()

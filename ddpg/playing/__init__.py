@@ -1,0 +1,1 @@
+"""Using trained weights: load, evaluate, record, film and export."""

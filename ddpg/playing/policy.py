@@ -1,0 +1,96 @@
+"""A trained policy, ready to act."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ddpg.common.team import SOLO, Role, Step, Window
+from ddpg.envs.codec import BadValueError, Codec
+from ddpg.envs.sampler import Sampler
+from ddpg.envs.spaces import ActionScale
+from ddpg.errors import InputError
+from ddpg.learning.players import Player, make_player
+from ddpg.learning.view import View, joint_action
+from ddpg.playing.saved import SavedPolicies
+
+log = logging.getLogger("ddpg")
+
+STEPS_WITHOUT_LIMIT = 10_000  # where an episode is cut if the environment states no time limit
+
+
+class Actors:
+    """A saved team's actors in these roles, on joint vectors."""
+
+    def __init__(self, saved: SavedPolicies, roles: Sequence[Role]) -> None:
+        self.networks = [(View(role, torch.device("cpu")), saved.actors[role.name].build()) for role in roles]
+        # An actor whose output is the action itself, in the environment's units, is brought to our scale.
+        self._raw = (
+            ActionScale(saved.description.agents[SOLO].spaces().action) if saved.hints.actor_scale == "raw" else None
+        )
+
+    @torch.no_grad()
+    def act(self, observation: np.ndarray | Window[torch.Tensor]) -> np.ndarray:
+        joint = observation if isinstance(observation, Window) else torch.from_numpy(observation)
+        action = joint_action(self.networks, joint).numpy()
+        return (self._raw.from_env(action) if self._raw else action).clip(-1, 1)
+
+    def new_player(self) -> Player:
+        return make_player(self.networks, 1, self.act)
+
+
+class Policy:
+    """Takes an observation and gives an action in the environment's units; a team's are dicts by agent."""
+
+    def __init__(self, saved: SavedPolicies) -> None:
+        description = saved.description
+        spaces = {agent: note.spaces() for agent, note in description.agents.items()}
+        self._codec = Codec(spaces, description.solo, frames=description.network.frames)
+        self._player = Actors(saved, saved.roles(self._codec.team)).new_player()
+        self._before: np.ndarray | None = None
+
+    def __call__(self, observation: Any) -> Any:
+        team = self._codec.team
+        if not team.solo and not (isinstance(observation, Mapping) and set(observation) <= set(team.agents)):
+            raise InputError(f"this policy takes a dict of observations for some of {', '.join(team.agents)}")
+        joint = np.zeros((1, team.observation_size), np.float32)
+        try:
+            self._codec.read_observation(observation, None, joint[0], self._before)
+        except BadValueError as error:
+            raise InputError(str(error)) from None
+        action, self._before = self._player.act(joint), joint[0]
+        sent = self._codec.env_action(action[0], (SOLO,) if team.solo else tuple(observation))
+        self._player.took(action)
+        return sent
+
+    def reset(self) -> None:
+        """Call it when an episode begins: it clears the memory and the stacked frames."""
+        self._player.reset(0)
+        self._before = None
+
+
+def gaussian_noise(sigma: float, generator: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+    """For `play`: adds Gaussian noise to an action."""
+    return lambda action: (action + sigma * generator.standard_normal(action.shape, np.float32)).clip(-1, 1)
+
+
+def play(
+    sampler: Sampler, player: Player, episode: int, alter: Callable[[np.ndarray], np.ndarray] | None = None
+) -> Iterator[Step]:
+    """The steps of one episode in the sampler's only environment; its rollout has the returns."""
+    sampler.begin(0, episode)
+    player.reset(0)
+    for _ in range(sampler.envs.layout.max_episode_steps or STEPS_WITHOUT_LIMIT):
+        action = player.act(sampler.observation)
+        step = sampler.step(alter(action) if alter else action)
+        player.took(step.action)
+        yield step
+        if step.done[0]:
+            return
+    if not episode:
+        log.warning(
+            "An evaluation episode was cut after %s steps; set env.max_episode_steps to choose the limit.",
+            f"{STEPS_WITHOUT_LIMIT:,}",
+        )

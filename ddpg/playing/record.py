@@ -1,0 +1,52 @@
+"""Writing a trained policy's episodes as a data set."""
+
+import math
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ddpg.common.files import PathLike, as_path
+from ddpg.common.seeds import Stream, derive_seed
+from ddpg.config import ConfigSource
+from ddpg.data import DatasetWriter, IOContext
+from ddpg.data.dataset_writer import refuse_if_recorded
+from ddpg.data.live import RunInfo, episode_of
+from ddpg.errors import InputError
+from ddpg.playing.policy import gaussian_noise, play
+from ddpg.playing.runner import PolicyRunner, require_count
+from ddpg.playing.saved import SavedPolicies
+
+
+@dataclass(frozen=True)
+class RecordResult:
+    directory: Path
+    episodes: int
+    steps: int
+    mean_return: float
+
+
+def record(
+    saved: SavedPolicies, out: PathLike, episodes: int, env: str | None, config: ConfigSource, noise: float, seed: int
+) -> RecordResult:
+    """`noise` is the deviation of Gaussian noise on the [-1, 1] action scale."""
+    require_count("episodes", episodes, 1)
+    if not (math.isfinite(noise) and noise >= 0):
+        raise InputError(f"noise is {noise}, but should be 0 or more")
+    ioctx = IOContext(as_path(out))
+    refuse_if_recorded(ioctx)
+    with PolicyRunner(saved, env, config, seed, keeps_traces=True) as runner:
+        sampler, generator = runner.sampler, np.random.default_rng(derive_seed(seed, Stream.EXPLORATION))
+        ioctx.worker = RunInfo(runner.envs, sampler.codec.spaces)
+        scores = []
+        try:
+            with closing(DatasetWriter(ioctx)) as writer:
+                for episode in range(episodes):
+                    for _ in play(sampler, runner.actors.new_player(), episode, gaussian_noise(noise, generator)):
+                        pass
+                    writer.write(episode_of(sampler.rollouts[0], sampler.codec))
+                    scores.append(sampler.rollouts[0].score)
+        except OSError as error:
+            raise InputError(f"{out}: cannot be written: {error.strerror or error}") from None
+    return RecordResult(as_path(out), episodes, sampler.steps, float(np.mean(scores)))

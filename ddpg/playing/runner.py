@@ -1,0 +1,93 @@
+"""Saved weights on their environment, ready to play."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack
+from numbers import Integral
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from ddpg.common.files import PathLike
+from ddpg.common.team import Step
+from ddpg.config import ConfigSource
+from ddpg.envs.adapter import Factory
+from ddpg.envs.sampler import Sampler
+from ddpg.envs.spaces import AgentSpaces
+from ddpg.envs.vector import open_envs
+from ddpg.errors import InputError
+from ddpg.playing.policy import Actors, Policy, play
+from ddpg.playing.probing import import_foreign, probe_sampler
+from ddpg.playing.saved import SavedPolicies, open_saved
+from ddpg.playing.trust import env_settings, trusted_config
+
+log = logging.getLogger("ddpg")
+
+
+class PolicyRunner(ExitStack):
+    """Episode `i` starts from `reset(seed=seed + i)`. `env` is an id or a factory; without it, the environment
+    is that of `config`, or else the one that the weights were trained on."""
+
+    def __init__(
+        self,
+        saved: SavedPolicies,
+        env: str | Factory | None,
+        config: ConfigSource,
+        seed: int,
+        render_mode: str | None = None,
+        keeps_traces: bool = False,
+    ) -> None:
+        super().__init__()
+        require_count("seed", seed, 0)
+        self.saved, self.settings = saved, env_settings(saved, trusted_config(saved, config), env)
+        if render_mode == "human" and saved.foreign:  # nobody wants to watch the probe
+            PolicyRunner(saved, env, config, seed).close()
+        if render_mode:
+            self.settings = self.settings.model_copy(
+                update={"kwargs": self.settings.kwargs | {"render_mode": render_mode}}
+            )
+        with ExitStack() as stack:
+            self.envs = stack.enter_context(open_envs(self.settings, None if isinstance(env, str) else env))
+            ours = saved.description if saved.actors else None
+            with_state, frames = (ours.sees_state, ours.network.frames) if ours else (False, self.settings.frame_stack)
+            self.sampler = Sampler(
+                self.envs, lambda _, n: int(seed) + n, with_state, frames, "evaluation step", keeps_traces
+            )
+            if saved.foreign:
+                probe = probe_sampler(self.envs, frames, with_state)
+                import_foreign(saved, next(iter(probe.codec.spaces.values())), probe)
+            self.roles = saved.roles(self.sampler.team)
+            saved.check_fit(self.roles)
+            saved.warn_about_bounds(self.sampler.codec.spaces)
+            self.actors = Actors(saved, self.roles)
+            self.push(stack.pop_all())
+
+    def play(self, episode: int) -> Iterator[Step]:
+        return play(self.sampler, self.actors.new_player(), episode)
+
+
+def make_playable(saved: SavedPolicies, env: str | Factory | None, config: ConfigSource) -> SavedPolicies:
+    """The actors of `saved`, ready to build. Only foreign ones need the environment, and can do without."""
+    saved.drop_critics()
+    trusted_config(saved, config)
+    if saved.foreign and (env or config or saved.env_in_foreign_config()):
+        PolicyRunner(saved, env, config, seed=0).close()
+    elif saved.foreign:
+        state_size, action, is_stated = saved.foreign["actor"].own_spaces()
+        if not is_stated:
+            log.warning("%s: without its environment, its actions are left in [-1, 1].", saved.path)
+        import_foreign(saved, AgentSpaces(Box(-np.inf, np.inf, (state_size,)), action), None)
+    return saved
+
+
+def load(path: PathLike, *, env: str | Factory | None = None, config: ConfigSource = None) -> Policy:
+    """The policy in a weights file, or a run's best.
+
+    Someone else's weights need their `env`, and a file of your own network needs its `config`.
+    """
+    return Policy(make_playable(open_saved(path), env, config))
+
+
+def require_count(name: str, value: int, least: int) -> None:
+    if not isinstance(value, Integral) or value < least:
+        raise InputError(f"{name} is {value!r}, but should be a whole number from {least}")

@@ -1,0 +1,80 @@
+"""Which environment saved weights play on, and which code may be imported for them.
+
+A weights file is data, so its word alone has only known packages imported. A config that the user named is trusted.
+"""
+
+from ddpg.config import ConfigSource, FrozenConfig, load_config
+from ddpg.config.schema import EnvConfig
+from ddpg.envs.adapter import Factory
+from ddpg.envs.making import module_named_by
+from ddpg.envs.vector import one_copy
+from ddpg.errors import InputError
+from ddpg.playing.saved import SavedPolicies
+
+KNOWN_PACKAGES = ("gymnasium", "gymnasium_robotics", "mpe2", "pettingzoo")
+OWN_WRAPPERS = ("ddpg.envs.wrappers:KeepObservations", "ddpg.envs.wrappers:Pixels")
+
+
+def needs_trust(config: FrozenConfig) -> bool:
+    """Whether this run's weights need its config to play."""
+    return bool(config.model.actor or config.model.critic or _users_wrapper(config.env) or _users_module(config.env))
+
+
+def trusted_config(saved: SavedPolicies, config: ConfigSource) -> FrozenConfig | None:
+    """The config that the user named, directly or by naming its run, once it is known to vouch for the networks."""
+    trusted = saved.run_config() if config is None else load_config(config)
+    check_own_networks(saved, trusted)
+    return trusted
+
+
+def check_own_networks(saved: SavedPolicies, trusted: FrozenConfig | None) -> None:
+    named = (trusted.model.actor, trusted.model.critic) if trusted else ()
+    for weights in (*saved.actors.values(), *saved.critics.values()):
+        if (own_class := weights.description.network.own_class) and own_class not in named:
+            raise InputError(
+                f"{weights.path}: needs the class {own_class}, and a weights file alone cannot have code "
+                "imported. If you trust it, name the run's config.yaml with --config"
+            )
+
+
+def env_settings(saved: SavedPolicies, trusted: FrozenConfig | None, env: str | Factory | None) -> EnvConfig:
+    stated = trusted.env.model_fields_set if trusted else set()
+    known = saved.description.env if saved.actors else None
+    if not known and not saved.actors and (named := saved.env_in_foreign_config()):
+        known = EnvConfig(id=named)
+    if trusted and "id" in stated:
+        known = one_copy(trusted.env)
+    elif trusted:  # a config without an id changes only what it names
+        known = known or EnvConfig()
+        changes = {name: getattr(trusted.env, name) for name in stated} | {"kwargs": known.kwargs | trusted.env.kwargs}
+        known = one_copy(known.model_copy(update=changes))
+    if known and not stated & {"id", "wrappers"} and (wrapper := _users_wrapper(known)):
+        raise InputError(
+            f"{saved.path}: was trained with the wrapper {wrapper}, and a weights file alone cannot "
+            "have it imported. If you trust it, name the run's config.yaml with --config"
+        )
+    if isinstance(env, str):
+        # Naming the environment that it was trained on keeps that one's kwargs and time limit.
+        same = known and known.id and known.id.rpartition(":")[2] == env.rpartition(":")[2]
+        return one_copy(known).model_copy(update={"id": env}) if known and same else EnvConfig(id=env)
+    if env is not None:
+        return known if known and known.id is None else EnvConfig(id=None)
+    if known is None or known.id is None:
+        raise InputError(f"{saved.path}: does not name its environment; give it with --env, or from Python as env=")
+    if "id" not in stated and (module := _users_module(known)):
+        raise InputError(
+            f"{saved.path}: was trained on {known.id}, and a weights file alone cannot have the module "
+            f"{module} imported. If you trust it, add: --env {known.id}"
+        )
+    return one_copy(known)
+
+
+def _users_wrapper(env: EnvConfig) -> str | None:
+    return next((wrapper.name for wrapper in env.wrappers if wrapper.name not in OWN_WRAPPERS), None)
+
+
+def _users_module(env: EnvConfig) -> str | None:
+    module = env.id and module_named_by(env.id)
+    parts = (module or "").split(".")
+    is_known = parts[0] in KNOWN_PACKAGES and not any(part.startswith("_") or "test" in part for part in parts)
+    return None if is_known else module

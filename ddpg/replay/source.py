@@ -1,0 +1,88 @@
+"""The kind of batch that a config asks for, from the sources that it names."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from ddpg.common.seeds import Stream, derive_seed
+from ddpg.common.team import Team
+from ddpg.config import FrozenConfig
+from ddpg.replay.batches import Batch, Batcher
+from ddpg.replay.buffer import single_step
+from ddpg.replay.gpu_copy import GpuCopy, has_room
+from ddpg.replay.hindsight import Goals, relabelled
+from ddpg.replay.shifting import shift_images
+from ddpg.replay.store import Replay
+
+
+class BatchSource:
+    """`shares` weigh the live steps and then each of the replay's recordings."""
+
+    def __init__(
+        self, replay: Replay, config: FrozenConfig, shares: Sequence[float], goals: Goals | None, device: torch.device
+    ) -> None:
+        self.batcher = Batcher(replay, config.agent.n_step, config.agent.gamma)
+        self.settings, self.size, self.has_memory = (
+            config.replay,
+            config.agent.batch_size,
+            config.model.memory != "none",
+        )
+        self.replay, self.shares, self.goals = replay, shares, goals
+        # Windows and new goals are put together on the host.
+        is_plain = not goals and not self.has_memory
+        self.gpu_copy = GpuCopy(replay, device) if is_plain and has_room(replay, device) else None
+        self.generator = np.random.default_rng(derive_seed(config.seed, Stream.BATCHES))
+        self._rows = self._windows = np.zeros(0, np.int64)  # of the last batch: what was drawn, and each step's window
+
+    def compile(self) -> None:
+        """Run the kernels once on a scratch replay, so that the first real step does not wait for them."""
+        scratch = Replay(Team.of_one(1, 1), size=2, prioritized=True)
+        scratch.add(single_step(scratch.team, 0, 0, 0, 0, False, False))
+        Batcher(scratch, 1, 1).transitions(rows := scratch.draw(1))
+        if self.settings.prioritized:
+            scratch.priorities.update(rows, np.zeros(1, np.float32))
+        if self.goals or self.has_memory:
+            scratch.observations(rows)
+            scratch.extent(rows)
+
+    def sample(self) -> Batch[np.ndarray]:
+        settings, shares = self.settings, self.shares
+        if not len(self.replay):  # before the first live step, even a recording with no share is all there is
+            shares = [0, *(shares[1:] if any(shares[1:]) else [1] * len(shares[1:]))]
+        self._rows = rows = self.batcher.draw(self.size, shares)
+        if self.has_memory:
+            batch = self.batcher.sequences(rows, settings.sequence_steps, settings.burn_in_steps, self.generator)
+            pictures, self._windows = [batch.observation.observation], batch.observation.sequence
+        elif self.goals:
+            batch = relabelled(self.batcher, self.goals, rows, settings.hindsight == "final", self.generator)
+            pictures = [batch.observation, batch.next_observation]
+        else:
+            batch = self._transitions(rows)
+            pictures = [batch.observation, batch.next_observation]
+        for observation in pictures if self.replay.team.images else ():
+            shift_images(observation, self.replay.team, self.generator)
+        return batch
+
+    def _transitions(self, rows: np.ndarray) -> Batch[np.ndarray]:
+        batch, next_rows = self.batcher.gather(rows, with_observations=not self.gpu_copy)
+        if not self.gpu_copy:
+            return batch
+        first, following = self.gpu_copy.observations(np.concatenate([rows, next_rows])).chunk(2)
+        return batch._replace(observation=first, next_observation=following)
+
+    def prioritize(self, errors: np.ndarray) -> None:
+        """Take the errors of the last batch. A window's largest counts for the step that it was drawn around."""
+        if self.has_memory:
+            by_step, errors = errors, np.zeros(len(self._rows), np.float32)
+            np.fmax.at(errors, self._windows, by_step)
+        self.replay.priorities.update(self._rows, errors)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"generator": self.generator.bit_generator.state, "goals": self.goals and self.goals.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.generator.bit_generator.state = state["generator"]
+        if self.goals:
+            self.goals.load_state_dict(state["goals"])

@@ -1,0 +1,110 @@
+"""metrics.csv, and the same rows for TensorBoard. docs/algorithm.md explains each column."""
+
+import contextlib
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ddpg.common.files import write_atomically
+from ddpg.common.tables import Table
+from ddpg.errors import InputError
+from ddpg.runs.folder import METRICS, TENSORBOARD
+
+AGENT_PREFIX = "score/"
+COLUMNS = (
+    "step",
+    "episode",
+    "score",
+    "episode_steps",
+    "success",
+    "evaluation_return",
+    "evaluation_std",
+    "evaluation_success_rate",
+    "updates",
+    "critic_loss",
+    "mean_q",
+    "actor_loss",
+    "saturated_share",
+    "noise_sigma",
+    "seconds",
+)
+Row = dict[str, float | None]
+
+
+class Metrics:
+    """A row for each episode and one for each evaluation. Cells that do not apply are empty."""
+
+    def __init__(self, folder: Path, agents: Sequence[str]) -> None:
+        self.path = folder / METRICS
+        self.columns = [*COLUMNS, *(AGENT_PREFIX + agent for agent in agents)]
+        header = io.StringIO()
+        csv.writer(header, lineterminator="\n").writerow(self.columns)
+        self.content = bytearray(header.getvalue().encode())
+        self._length_on_disk = -1
+
+    def add(self, row: Row) -> None:
+        cells = ("" if row.get(column) is None else repr(row[column]) for column in self.columns)
+        self.content += (",".join(cells) + "\n").encode()
+        self.flush()
+
+    def flush(self) -> None:
+        """Append the new rows, or write the file anew if it is not as we left it."""
+        # On Windows a spreadsheet that has the file open locks it; the rows wait until it lets go.
+        with contextlib.suppress(PermissionError):
+            if self.path.exists() and self.path.stat().st_size == self._length_on_disk:
+                self._append(self.content[self._length_on_disk :])
+            else:
+                write_atomically(self.path, bytes(self.content))
+            self._length_on_disk = len(self.content)
+
+    def _append(self, rows: bytearray) -> None:
+        with self.path.open("ab", buffering=0) as file:
+            try:
+                while rows:
+                    rows = rows[file.write(rows) :]
+            except OSError as error:
+                file.truncate(self._length_on_disk)  # never half a row
+                error.filename = str(self.path)
+                raise
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"content": bytes(self.content)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.content, self._length_on_disk = bytearray(state["content"]), -1
+
+
+class TensorBoard:
+    def __init__(self, folder: Path, steps: int) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        # Hides the events that a crashed process wrote after its last save.
+        self.writer = SummaryWriter(str(folder / TENSORBOARD), purge_step=steps + 1 if steps else 0)
+
+    def add(self, row: Row) -> None:
+        for name, value in row.items():
+            if name != "step" and value is not None:
+                self.writer.add_scalar(name, value, row["step"])
+
+    def close(self) -> None:
+        self.writer.close()
+
+
+def metric_columns(run: Path, having: str) -> dict[str, np.ndarray]:
+    """The columns that are used in the rows `having` that one; none if metrics.csv cannot be read."""
+    try:
+        table = Table(run / METRICS, ["step", having])
+        place, seconds = table.place_of(having), [table.place_of("seconds")]
+        rows = [(row, cells) for row, cells in table.rows(seconds) if cells[place]]
+        decimal = table.find_decimal_mark(rows, range(len(table.header)), "")
+        return {
+            name: np.array([table.number(row, cells, column, decimal) if cells[column] else 0.0 for row, cells in rows])
+            for column, name in enumerate(table.header)
+            if any(cells[column] for _, cells in rows)
+        }
+    except InputError:
+        return {}

@@ -1,0 +1,78 @@
+"""Opening any torch file as data. Nothing in one is ever run, and there is no unsafe way to fall back on."""
+
+import io
+import json
+import re
+import warnings
+import zipfile
+from typing import Any, NamedTuple
+
+import torch
+
+from ddpg.common.files import PathLike, read_bytes
+from ddpg.errors import DamagedFileError, InputError
+
+_MOST_EXPANSION = 100
+_RESAVE = "In the environment that made it, load it and save just the tensors: torch.save(network.state_dict(), FILE)"
+# Checkpoints often keep scores or counters beside the weights. These load as empty stand-ins.
+_IGNORED = (
+    *(f"numpy.{core}.multiarray.{name}" for core in ("core", "_core") for name in ("scalar", "_reconstruct")),
+    *("numpy.dtype", "numpy.ndarray", "collections.deque", "argparse.Namespace"),
+)
+
+
+class TorchFile(NamedTuple):
+    content: Any
+    sb3: dict[str, Any] | None = None  # the readable settings of a Stable-Baselines3 zip
+
+
+class Ignored:
+    """Stands in for an object that is not loaded."""
+
+    def __init__(self, *_: Any) -> None:
+        pass
+
+    def __setstate__(self, _: Any) -> None:
+        pass
+
+
+def open_torch_file(path: PathLike) -> TorchFile:
+    data = read_bytes(path)
+    if data[257:262] == b"ustar":
+        raise InputError(
+            f"{path}: is in torch's 2017 tar format, which cannot be loaded safely. If you trust it, convert it once: "
+            "torch.save(torch.load(FILE, weights_only=False), NEW_FILE)"
+        )
+    try:
+        if data.startswith(b"PK"):
+            with zipfile.ZipFile(io.BytesIO(data)) as archive:
+                _check_archive(path, archive, len(data))
+                if "policy.pth" in archive.namelist():
+                    return TorchFile(_load(archive.read("policy.pth")), json.loads(archive.read("data")))
+                if any(name.endswith("/constants.pkl") for name in archive.namelist()):
+                    raise InputError(f"{path}: refused, because it is a TorchScript program, not weights. {_RESAVE}")
+        return TorchFile(_load(data))
+    except InputError:
+        raise
+    except Exception as error:
+        if named := re.search(r"GLOBAL ([\w.]+)", str(error)):
+            raise InputError(
+                f"{path}: refused, because it holds the Python object {named[1]}, "
+                f"whose loading could run code. {_RESAVE}"
+            ) from None
+        cause = "is empty" if not data else "is cut off, damaged or not a weights file"
+        raise DamagedFileError(f"{path}: {cause} ({type(error).__name__})") from None
+
+
+def _check_archive(path: PathLike, archive: zipfile.ZipFile, size: int) -> None:
+    if sum(entry.file_size for entry in archive.infolist()) > _MOST_EXPANSION * size + 10**7:
+        raise DamagedFileError(f"{path}: is damaged, or expands past the limit of {_MOST_EXPANSION} times its size")
+    # torch does not look at the checksums, so a changed byte would load as a changed weight.
+    if archive.testzip() or any(entry.external_attr & 0x10 and entry.file_size for entry in archive.infolist()):
+        raise zipfile.BadZipFile("a checksum does not match")
+
+
+def _load(data: bytes) -> Any:
+    stand_ins: Any = [(Ignored, name) for name in _IGNORED]
+    with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(stand_ins):
+        return torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)

@@ -1,0 +1,56 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ddpg.errors import InputError
+from ddpg.importing.scores import read_scores
+from ddpg.plotting.scores import plot
+from ddpg.utils import pkl_dump
+from tests.helpers import shared_file, task, train
+
+
+def test_other_peoples_score_files():
+    monitor = '#{"t_start": 1.5}\nr,l,t\r\n-1.5,200,0.1\r\n\r\n2.5,200,0.2\n'
+    Path("0.monitor.csv").write_text(monitor)
+    Path("excel.csv").write_text(monitor.replace(",", ";").replace(".", ","), "utf-16")
+    np.save("agents.npy", [[0.0, 1], [1, 0]])
+    pkl_dump({"scores": [np.float32(0.5)] * 2}, "named.pkl")
+    series = plot(["0.monitor.csv", "excel.csv", "agents.npy", "named.pkl", "."], "all.png").series
+    assert [(one.episodes, one.final_mean) for one in series] == [(2, 0.5)] * 5
+    for broken, cause in ((monitor[:-10], "has 1 cells"), (monitor.replace("2.5", "#DIV/0!"), "r is '#DIV/0!'")):
+        Path("0.monitor.csv").write_text(broken)
+        with pytest.raises(InputError, match=rf"monitor\.csv, row 5: {cause}"):
+            plot(["0.monitor.csv"])
+
+
+def test_published_score_files():
+    series = plot([shared_file("scores/0.monitor.csv"), shared_file("scores/pendulum_scores.npy")], "both.png").series
+    assert [(one.episodes, round(one.final_mean, 3)) for one in series] == [(100, -893.264), (1000, -1308.158)]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [([], "no scores"), ({"a": 1}, "a dict"), ([1, "2"], "episode 2"), ([1, 2, np.nan], "episode 3")],
+)
+def test_what_is_not_scores_is_refused(data, message):
+    pkl_dump(data, "scores.pkl")
+    with pytest.raises(InputError, match=f"scores.pkl: .*{message}"):
+        plot(["scores.pkl"])
+
+
+def test_a_monitor_file_has_one_decimal_mark_and_a_doubt_is_named():
+    Path("grouped.csv").write_text("r;l;t\n-1.250;200;0,5\n")
+    assert plot(["grouped.csv"]).series[0].final_mean == -1250
+    Path("doubtful.csv").write_text("r;l;t\n-1,250;200;3\n")
+    with pytest.raises(InputError, match="row 2: -1,250 could be a decimal or a number of thousands"):
+        plot(["doubtful.csv"])
+
+
+def test_a_runs_metrics_still_plot_after_a_spreadsheet_has_saved_them():
+    train(task("Reach"), "training.steps=50")
+    before = read_scores("run")
+    metrics = Path("run/metrics.csv")
+    metrics.write_text(metrics.read_text().replace(",", ";").replace(".", ","), "utf-16")
+    assert read_scores("run").successes.tolist() == before.successes.tolist()
+    assert read_scores(metrics).values.tolist() == before.values.tolist()
