@@ -59,7 +59,7 @@ class TeamAgent:
         self.updater = Updater(self.learner, self.batches, config.agent, derive_seed(seed, Stream.TARGET_NOISE))
         self.steps = 0
         self.offline_updates = 0  # those that no live step earned
-        self.pretrained = False  # a pretrained actor also acts during the warm-up
+        self.pretrained = False  # by other weights or recorded data; such an actor also acts during the warm-up
 
     @property
     def sigma(self) -> float:
@@ -129,7 +129,7 @@ class TeamAgent:
         """The replay and the counts of an agent of the same team."""
         self.replay.put_rows(other.replay.rows_since(np.zeros_like(other.replay.written)))
         self.replay.load_state_dict(other.replay.state_dict())
-        self.updater.load_state_dict(other.updater.state_dict())
+        self.updater.load_state_dict(self.updater.state_dict() | {"updates": other.updater.count})
         self.steps = other.steps
 
     def check_weights(self) -> None:

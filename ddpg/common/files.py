@@ -1,5 +1,6 @@
 """Reading with clear errors, and writing all or nothing."""
 
+import codecs
 import contextlib
 import json
 import os
@@ -35,11 +36,12 @@ def read_bytes(path: PathLike, limit: int = -1) -> bytes:
 
 
 def read_text(path: PathLike, limit: int = -1) -> str:
-    """A text file in UTF-8, UTF-16, UTF-32 or Windows-1252. Statistical detectors misread short UTF-8 files."""
+    """A text file in UTF-8, UTF-16, UTF-32 or a Western code page. Statistical detectors misread short files."""
     from bs4.dammit import UnicodeDammit  # --help does not wait for it
 
-    data = read_bytes(path, limit)
-    return UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "cp1252", "latin-1"]).unicode_markup or ""
+    if (data := read_bytes(path, limit)) in (b"", codecs.BOM_UTF8):  # it would warn of these
+        return ""
+    return UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "cp1252", "cp850"]).unicode_markup or ""
 
 
 def check_format(path: PathLike, version: Any, newest: int) -> None:

@@ -51,7 +51,11 @@ class Table:
 
         A repeated header is a row like any other. If the first column `has_labels`, `#1` is one, and no comment.
         """
-        width, reader = 0, _reader(islice(self.lines, self.header_row, None), self.separator)
+        lines = (
+            "\n" if line.startswith("# ") and line != self.lines[self.header_row - 1] else line
+            for line in islice(self.lines, self.header_row, None)
+        )
+        width, reader = 0, _reader(lines, self.separator)  # a comment may hold a lone quote
         try:
             for raw in reader:
                 cells, number = _trimmed(raw), self.header_row + reader.line_num
@@ -83,7 +87,7 @@ class Table:
 
     def number(self, row: int, cells: list[str], place: int, decimal: str) -> float:
         """The other mark, spaces and apostrophes may only group thousands."""
-        text, other = cells[place].translate(_MINUS_SIGNS), ".,".replace(decimal, "")
+        text, other = cells[place].translate(_MINUS_SIGNS).removeprefix("'"), ".,".replace(decimal, "")
         if groups := re.match(_GROUPS.format(other), text):
             text = re.sub(r"[^-+\d]", "", groups[0]) + text[groups.end() :]
         try:
@@ -102,8 +106,9 @@ def _is_comment(cells: list[str], has_labels: bool) -> bool:
 
 
 def _are_units(cells: list[str]) -> bool:
-    """Words such as `m/s`; `1` is a unit too, but no other number is, nor `nan`."""
+    """Words such as `m/s`; `1` is a unit too, but no other number is, nor `nan` or `#N/A`."""
     is_number = [bool(re.fullmatch(r"[-+\u2212]?([\d.,\s]*\d[\d.,]*(e[-+]?\d+)?|nan|inf)", c, re.I)) for c in cells]
+    is_number = [known or bool(_SPREADSHEET_ERROR.fullmatch(c)) for known, c in zip(is_number, cells, strict=True)]
     return not all(is_number) and all(cell == "1" for cell, number in zip(cells, is_number, strict=True) if number)
 
 
@@ -116,7 +121,7 @@ def _key(name: str) -> str:
 
 
 def _trimmed(cells: list[str]) -> list[str]:
-    cells = [cell.strip().strip("\x1a") for cell in cells]
+    cells = [cell.strip().strip("\x1a\0") for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
     return cells

@@ -1,4 +1,4 @@
-"""The config inside the product: each setting that defaults to another has its value, and none can be changed."""
+"""The config inside the product: each setting that defaults to another has its value, and none can be assigned."""
 
 from collections.abc import Mapping
 from typing import Any

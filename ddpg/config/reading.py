@@ -22,7 +22,7 @@ _MOST_PROBLEMS = 50
 
 
 def load_config(
-    source: ConfigSource = None, pairs: Sequence[str] = (), changes: Mapping[str, Any] = {}, origin: str = "config"
+    source: ConfigSource = None, overrides: Sequence[str] = (), changes: Mapping[str, Any] = {}, origin: str = "config"
 ) -> FrozenConfig:
     """The checked settings of `source`, after the `KEY=VALUE` texts of --set, and then the `changes` from `origin`."""
     draft = _Draft()
@@ -34,7 +34,7 @@ def load_config(
         draft.problems += document.problems
         draft.add_tree(document.value, lambda keys: f"{path}:{_line(document.lines, keys)}")
     draft.from_source = set(draft.values)
-    for pair in pairs:
+    for pair in overrides:
         draft.read_pair(pair)
     for key, value in plain(changes, "the config").items():
         draft.override(str(key), value, origin)

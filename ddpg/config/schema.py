@@ -100,7 +100,7 @@ class Section(BaseModel):
     _is_frozen = False  # see frozen.py
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if self._is_frozen:
+        if (self.__pydantic_private__ or {}).get("_is_frozen"):  # an older pickle has none
             raise TypeError(f"{name} is frozen once the config has been read; `changed` gives a copy")
         super().__setattr__(name, value)
 

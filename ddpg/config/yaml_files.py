@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import yaml
 
 from ddpg.common.files import PathLike, read_text, write_atomically
@@ -56,7 +55,7 @@ def plain(value: Any, where: str = "the data", depth: int = 0) -> Any:
         raise InputError(f"{where} is nested over {MAX_DEPTH} deep")
     if hasattr(value, "model_dump"):
         value = value.model_dump()
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
         return {plain(key): plain(item, where, depth + 1) for key, item in value.items()}
@@ -144,6 +143,11 @@ class _Composer(yaml.BaseLoader):
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         return ""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if not self.check_event(yaml.AliasEvent):  # YAML lets an anchor's name be used again, but PyYAML does not
+            self.anchors.pop(self.peek_event().anchor, None)
+        return super().compose_node(parent, index)
 
 
 class _Builder:

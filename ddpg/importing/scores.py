@@ -82,9 +82,13 @@ def _table_scores(path: PathLike) -> list[tuple[float, float]]:
         raise InputError(f"{path}: is neither a monitor file, with the columns r and l, nor a metrics.csv")
     places = [table.place_of(name) for name in ("r" if table.has("r") else "score", "t") if table.has(name)]
     # In a metrics.csv, an evaluation's row has no score.
-    rows = [row for row in table.rows(places) if row[1] != table.header and (row[1][places[0]] or table.has("r"))]
+    rows = list(table.rows(range(len(table.header))))
+    rows = [row for row in rows if row[1] != table.header and (row[1][places[0]] or table.has("r"))]
     decimal = table.find_decimal_mark(rows, places, "save it with commas between cells and points in numbers")
-    numbers = [[table.number(row, cells, place, decimal) for place in places] for row, cells in rows]
+    numbers = [
+        [table.number(row, cells, place, decimal) for place in places if place == places[0] or cells[place]]
+        for row, cells in rows
+    ]
     start = re.search(r"t_start\W+([0-9]+(\.[0-9]+)?)", table.lines[0])
     return [(sum(time) + (float(start[1]) if start else 0), score) for score, *time in numbers]
 

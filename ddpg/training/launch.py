@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ddpg.agent.team_agent import TeamAgent
 from ddpg.common.files import PathLike, as_path, write_atomically
-from ddpg.common.imports import import_module, import_object
+from ddpg.common.imports import import_object
 from ddpg.common.seeds import Stream, derive_seed
 from ddpg.common.team import Role, assign_policies, make_roles, mapping_of
 from ddpg.config import ConfigSource, FrozenConfig, load_config
@@ -141,8 +141,6 @@ class Launch(ExitStack):
         self.enter_context(
             borrowing_torch(hardware.device, hardware.torch_threads, derive_seed(config.seed, Stream.TORCH))
         )
-        if config.tensorboard:
-            import_module("tensorboard", "tensorboard: true")
         goals = sources.goal_rules() if config.replay.hindsight else None
         recorded = [recording.episodes for recording in sources.recordings]
         agent = TeamAgent(roles, config, hardware, goals, recorded, sources.shares, sources.is_live)

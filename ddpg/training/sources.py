@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from ddpg.agent.team_agent import TeamAgent
+from ddpg.common.imports import import_module
 from ddpg.common.seeds import Stream, derive_seed
 from ddpg.config import FrozenConfig
 from ddpg.config.schema import SAMPLER, is_import_path, sources_of
@@ -40,6 +41,8 @@ class Sources:
         worker_index: int,
     ) -> None:
         self.config, self.factory, self.stack, self.worker_index = config, factory, stack, worker_index
+        if config.tensorboard:  # before anything slow
+            import_module("tensorboard", "tensorboard: true")
         self.is_live = any(source == SAMPLER for source, _ in sources_of(config))
         has_env = self.is_live or factory is not None or config.env.id is not None
         self._adapters: list[Adapter] = []

@@ -37,3 +37,8 @@ def test_marks_and_spaces_may_group_thousands(cell):
 def test_but_nothing_else_is_glued_into_a_number(cell):
     with pytest.raises(InputError, match=r"row 2: x is .* not a number"):
         number(cell, ",")
+
+
+def test_an_empty_file_is_read_without_a_warning(caplog):
+    Path("file").touch()
+    assert (read_text("file"), caplog.text) == ("", "")

@@ -40,7 +40,8 @@ def problems(content, *overrides):
     "variant",
     [
         *(CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
-        ("# café\n" + CLEAN).encode("cp1252"),
+        *(("# café für\n" + CLEAN).encode(name) for name in ("cp1252", "cp850")),
+        CLEAN.replace("3\n", "&x 3\n", 1).replace("32", "&x 32").replace("&x td3", "td3"),
         *(CLEAN.replace("\n", ending) for ending in ("\r\n", "\r", "\t\n", " \t # note\n", "\n\t\n")),
         CLEAN.replace(": ", ":\t"),
         CLEAN.replace("  ", "\xa0\xa0"),

@@ -268,3 +268,8 @@ def test_recorded_experience_teaches_offline_without_an_environment(env, pupil):
     train(*settings, *pupil, base=LEARN)
     random = np.mean(ddpg.utils.pkl_load(max(Path("random").glob("scores_*"))))
     assert ddpg.evaluate("run", config="random/config.yaml", episodes=30).mean_return > random + 0.35
+
+
+def test_a_run_without_an_environment_passes_the_step_of_an_evaluation():
+    save_log([-2, 2], [0] * 9)
+    assert train("env.id=null", "data.input=log.npz", "training.steps=9", "evaluation.every_steps=4").updates == 9

@@ -54,3 +54,15 @@ def test_a_runs_metrics_still_plot_after_a_spreadsheet_has_saved_them():
     metrics.write_text(metrics.read_text().replace(",", ";").replace(".", ","), "utf-16")
     assert read_scores("run").successes.tolist() == before.successes.tolist()
     assert read_scores(metrics).values.tolist() == before.values.tolist()
+
+
+@pytest.mark.parametrize("text", ["step,score\n1,#N/A\n4,2\n", "r,l\nlost,200\n2,200\n"])
+def test_a_broken_first_score_is_not_taken_for_a_row_of_units(text):
+    Path("scores.csv").write_text(text)
+    with pytest.raises(InputError, match="row 2"):
+        read_scores("scores.csv")
+
+
+def test_a_monitor_file_with_a_quote_in_a_comment_an_empty_time_and_the_zeros_that_a_crash_leaves():
+    Path("scores.csv").write_text("r,l,t\n1,200,1.5\n# gain,\"high\n2,200,\n'-3,200,3.5\n\0\0\0")
+    assert read_scores("scores.csv").values.tolist() == [1, 2, -3]
