@@ -1,0 +1,179 @@
+"""Rules for the operations that pick or place entries. They get the tracer, which knows whether an index varies.
+
+A constant index only moves data. One that varies is compared with every place that it could name.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, where
+
+RULES: dict[str, Callable[..., Any]] = {}
+_MOST_SORTED = 128  # the work grows with the square
+
+
+def rule(function: Callable[..., Any]) -> Callable[..., Any]:
+    RULES[function.__name__] = function
+    return function
+
+
+def _places(x: Tensor) -> Tensor:
+    return torch.arange(x.numel()).view(x.shape)
+
+
+def _put(tracer: Any, x: Tensor, places: Tensor, values: Any, accumulate: bool) -> Tensor:
+    """`x` with `values` at constant `places` of its flat form, or added there. A place may be named more than once."""
+    values, flat = torch.as_tensor(values, dtype=x.dtype).expand(places.shape).flatten(), places.flatten()
+    result, left = x.flatten(), np.arange(len(flat))[::-1]
+    while len(left):
+        turn = np.unique(flat.numpy()[left], return_index=True)[1]
+        chosen, left = torch.tensor(left[turn]), np.delete(left, turn)
+        if not accumulate:
+            return result.index_put([flat[chosen]], values[chosen]).view(x.shape)
+        result = result + tracer.no_gradient(x, [x.numel()]).index_put([flat[chosen]], values[chosen])
+    return result.view(x.shape)
+
+
+def _matches(x: Tensor, dim: int, index: Tensor) -> tuple[Tensor, Tensor]:
+    """`x` with `dim` last, and whether each entry of `index` names each of its places: (..., entry, place)."""
+    x, index = x.movedim(dim, -1), index.movedim(dim, -1)
+    return x, index[..., None] == torch.arange(x.shape[-1])
+
+
+def _or_nan(picked: Tensor, index: Tensor, size: int) -> Tensor:
+    """Compiled code cannot raise an error for an index that is out of range, as torch does."""
+    return where((index >= 0) & (index < size), picked, math.nan) if picked.is_floating_point() else picked
+
+
+@rule
+def gather(tracer: Any, x: Tensor, dim: int, index: Tensor, sparse_grad: bool = False) -> Tensor:
+    if not tracer.varies(index):
+        return x.flatten()[_places(x).gather(dim, index)]
+    x, matches = _matches(x, dim, index)
+    x = x[tuple(map(slice, matches.shape[:-2]))]
+    return _or_nan(where(matches, x[..., None, :], 0).sum(-1).to(x.dtype).movedim(-1, dim), index, x.shape[-1])
+
+
+def _one_in_each_line(tracer: Any, x: Tensor, indices: Sequence[Any]) -> Tensor | None:
+    """For `x[torch.arange(len(x)), index]` of a matrix, the index that `gather` would take."""
+    if x.ndim != 2 or len(indices) != 2 or any(one is None or one.shape != x.shape[:1] for one in indices):
+        return None
+    lines, index = indices
+    if tracer.varies(lines) or index.dtype == torch.bool or not torch.equal(lines.long(), torch.arange(len(x))):
+        return None
+    return where(index < 0, index + x.shape[1], index).long()[:, None] if tracer.varies(index) else None
+
+
+@rule
+def index(tracer: Any, x: Tensor, indices: Sequence[Any]) -> Any:
+    chosen = _one_in_each_line(tracer, x, indices)
+    return NotImplemented if chosen is None else x.gather(1, chosen)[:, 0]
+
+
+@rule
+def sort(tracer: Any, x: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
+    """Each entry's rank is the count of those that go before it. NaN is the largest, and ties keep their order."""
+    if x.ndim == 0 or x.shape[dim] > _MOST_SORTED:
+        raise tracer.refuse(f"is only compiled for 1 to {_MOST_SORTED} entries")
+    x, places = x.movedim(dim, -1), torch.arange(x.shape[dim])
+    own, other = x[..., None], x[..., None, :]
+    low, high = (own, other) if descending else (other, own)
+    is_tie = (own == other) | (own.isnan() & other.isnan())
+    rank = where(is_tie, places < places[:, None], (low < high) | high.isnan()).sum(-1)
+    matches = rank[..., None, :] == places[:, None]
+    values, order = (where(matches, part, 0).sum(-1).movedim(-1, dim) for part in (other, places))
+    return values.to(x.dtype), order
+
+
+@rule
+def topk(tracer: Any, x: Tensor, count: int, dim: int = -1, largest: bool = True, is_sorted: bool = True) -> Any:
+    if not is_sorted:  # torch promises no order then
+        return NotImplemented
+    return tuple(part.narrow(dim, 0, count) for part in sort(tracer, x, dim, largest))
+
+
+@rule
+def scatter(tracer: Any, x: Tensor, dim: int, index: Tensor, values: Any, reduce: str | None = None) -> Any:
+    if reduce not in (None, "add"):
+        return NotImplemented
+    values = values[tuple(map(slice, index.shape))] if isinstance(values, Tensor) else x.new_full(index.shape, values)
+    if not tracer.varies(index):
+        return _put(tracer, x, _places(x).gather(dim, index), values, bool(reduce))
+    if any(index.shape[axis] != x.shape[axis] for axis in range(x.ndim) if axis != dim % x.ndim):
+        raise tracer.refuse("has an index that depends on the data, and is smaller than the tensor")
+    (x, matches), values = _matches(x, dim, index), values.movedim(dim, -1)[..., None]
+    if reduce:
+        return (x + where(matches, values, 0).sum(-2)).movedim(-1, dim)
+    for match, value in zip(matches.unbind(-2), values.unbind(-2), strict=True):
+        x = where(match, value, x)
+    return x.movedim(-1, dim)
+
+
+@rule
+def scatter_add(tracer: Any, x: Tensor, dim: int, index: Tensor, values: Tensor) -> Tensor:
+    return scatter(tracer, x, dim, index, values, "add")
+
+
+@rule
+def index_put(tracer: Any, x: Tensor, indices: Sequence[Any], values: Tensor, accumulate: bool = False) -> Any:
+    if len(indices) == 1 and indices[0].dtype == torch.bool and not values.ndim and not accumulate:
+        return where(indices[0].view(*indices[0].shape, *[1] * (x.ndim - indices[0].ndim)), values, x)
+    if (chosen := _one_in_each_line(tracer, x, indices)) is not None:
+        return scatter(tracer, x, 1, chosen, values.expand(len(x))[:, None], "add" if accumulate else None)
+    if not accumulate or tracer.varies(indices):
+        return NotImplemented
+    return _put(tracer, x, torch.ops.aten.index(_places(x), indices), values, True)
+
+
+@rule
+def _index_put_impl_(
+    tracer: Any, x: Tensor, indices: Any, values: Tensor, accumulate: bool = False, _: Any = None
+) -> Tensor:
+    return x.copy_(torch.ops.aten.index_put(x, indices, values, accumulate))
+
+
+@rule
+def index_add(tracer: Any, x: Tensor, dim: int, index: Tensor, values: Tensor, alpha: float = 1) -> Any:
+    return (
+        NotImplemented
+        if tracer.varies(index)
+        else _put(tracer, x, _places(x).index_select(dim, index), values * alpha, True)
+    )
+
+
+@rule
+def constant_pad_nd(tracer: Any, x: Tensor, widths: Sequence[int], value: float = 0) -> Tensor:
+    return torch.cat([x.flatten(), x.new_full([1], value)])[torch.constant_pad_nd(_places(x), widths, -1)]
+
+
+def _around(view: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The gradient of a view: its own where it lies, and none around it."""
+
+    def backward(tracer: Any, grad: Tensor, shape: Sequence[int], *where_it_lies: Any) -> Tensor:
+        view(whole := tracer.no_gradient(grad, shape), *where_it_lies).copy_(grad)
+        return whole
+
+    return backward
+
+
+def _extreme(reduce: Callable[..., Tensor]) -> Callable[..., Any]:
+    def extreme(tracer: Any, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+        if dim is None:
+            return reduce(x)
+        is_chosen = ((x == reduce(x, dim, True)) | x.isnan()).movedim(dim, -1)
+        first = where(is_chosen, torch.arange(x.shape[dim]), x.shape[dim]).movedim(-1, dim).amin(dim, keepdim)
+        return reduce(x, dim, keepdim), first
+
+    return extreme
+
+
+for _name in ("slice", "select", "diagonal"):
+    RULES[f"{_name}_backward"] = _around(getattr(torch.ops.aten, _name))
+for _name, _reduce in (("min", torch.amin), ("max", torch.amax)):
+    RULES[_name] = _extreme(_reduce)
+    RULES[f"arg{_name}"] = lambda tracer, x, dim=None, keepdim=False, name=_name: (
+        NotImplemented if dim is None else RULES[name](tracer, x, dim, keepdim)[1]
+    )

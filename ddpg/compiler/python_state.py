@@ -1,0 +1,202 @@
+"""Noticing Python that a trace would freeze: a counter, a list that grows, a random number, a global that changes."""
+
+import dis
+import gc
+import pickle
+import random
+import sys
+import sysconfig
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from itertools import islice
+from pathlib import Path
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+from ddpg.compiler.graph import CannotCompile
+
+_PACKAGE = Path(__file__).parents[1]
+_LIBRARIES = (Path(torch.__file__).parent, Path(np.__file__).parent, Path(__file__).parent)
+_CLOCKS = ("time", "datetime", "secrets", "uuid")
+_ENTROPY = (random.SystemRandom.getrandbits.__code__, random.SystemRandom.random.__code__)
+_DEPTH, _MOST_ITEMS = 4, 1000
+
+
+@cache
+def _is_library(filename: str) -> bool:
+    path = Path(filename)
+    is_standard = path.is_relative_to(sysconfig.get_path("stdlib")) and "site-packages" not in path.parts
+    return is_standard or filename.startswith(("<frozen", "<string")) or any(map(path.is_relative_to, _LIBRARIES))
+
+
+@cache
+def is_users(filename: str) -> bool:
+    return not _is_library(filename) and not Path(filename).is_relative_to(_PACKAGE)
+
+
+def calling_line() -> str:
+    """The user's innermost line within the traced function, or else the package's."""
+    frame: FrameType | None = sys._getframe(1)
+    found = ""
+    while frame and not (frame.f_code.co_name == "trace" and _is_library(frame.f_code.co_filename)):
+        if is_users(frame.f_code.co_filename):
+            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        if not found and not _is_library(frame.f_code.co_filename):
+            found = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        frame = frame.f_back
+    return found
+
+
+def fingerprint(value: Any, depth: int = _DEPTH) -> Any:
+    """Equal for as long as the value is. A tensor's numbers are left out, since the trace sees those change."""
+    if value is None or isinstance(value, int | float | str | bytes | bytearray | np.generic):
+        return repr(value)
+    if isinstance(value, torch.Tensor | ModuleType | FunctionType) or not depth:
+        return id(value)
+    if isinstance(value, np.ndarray):
+        return value.tobytes()
+    if isinstance(value, np.random.Generator):
+        return repr(value.bit_generator.state)
+    if isinstance(value, random.Random | np.random.RandomState):
+        return None if isinstance(value, random.SystemRandom) else hash(pickle.dumps(value))
+    if isinstance(value, dict):
+        return len(value), [(key, fingerprint(item, depth - 1)) for key, item in islice(value.items(), _MOST_ITEMS)]
+    if isinstance(value, list | tuple | set | deque):
+        return len(value), [fingerprint(item, depth - 1) for item in islice(value, _MOST_ITEMS)]
+    if isinstance(value, Iterator):  # what it refers to is a generator's variables, or the iterators that it wraps
+        place = getattr(getattr(value, "gi_frame", None), "f_lasti", 0), getattr(value, "__length_hint__", int)()
+        return repr(value), place, [fingerprint(part, depth - 1) for part in gc.get_referents(value)]
+    if hasattr(type(value), "__slots__") and not hasattr(value, "__dict__"):
+        return [fingerprint(part, depth - 1) for part in gc.get_referents(value) if part is not type(value)]
+    if isinstance(value, torch.nn.Module):  # its parts are watched when they are called
+        return fingerprint(
+            {name: item for name, item in vars(value).items() if "hook" not in name and name != "_modules"}, depth
+        )
+    return fingerprint({name: item for name, item in getattr(value, "__dict__", {}).items() if name[:2] != "__"}, depth)
+
+
+@cache
+def _global_names(code: CodeType) -> set[str]:
+    return {one.argval for one in dis.get_instructions(code) if one.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")}
+
+
+@cache
+def _imported_clocks(code: CodeType) -> list[tuple[str, int]]:
+    imports = (one for one in dis.get_instructions(code) if one.opname == "IMPORT_NAME" and one.argval in _CLOCKS)
+    return [
+        (one.argval, (one.positions and one.positions.lineno) or 0) for one in imports if code.co_name != "<module>"
+    ]
+
+
+def _outer_value(read: Callable[[], Any]) -> Any:
+    """A trace takes an outer tensor for a constant, so a change to its numbers counts."""
+    value = read()
+    return (id(value), value._version) if isinstance(value, torch.Tensor) else fingerprint(value)
+
+
+def _generators() -> Any:
+    state: Any = np.random.get_state()
+    return hash(random.getstate()), state[1].tobytes(), state[2:]
+
+
+class Watch:
+    """Watches the user's functions, and ours in the `folders` that users are invited to edit."""
+
+    def __init__(self, folders: Sequence[Path] = ()) -> None:
+        self._folders = tuple(map(str, folders))
+        self._outer: dict[tuple[int, str], tuple[Callable[[], Any], Any]] = {}  # globals and classes, as first seen
+        self._refusal: CannotCompile | None = None
+        self._inner: set[CodeType] = set()  # functions that were defined during a call, and close over its variables
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Raises CannotCompile if a line changes Python's state. Leaves the global generators as they were."""
+        debugger, states = sys.gettrace(), (random.getstate(), np.random.get_state())
+        sys.settrace(self._enter)
+        try:
+            yield
+        finally:
+            sys.settrace(debugger)
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+        if self._refusal:
+            raise self._refusal
+
+    def changed_since(self) -> str | None:
+        """The name of a global or a class that the function read, and that has changed since."""
+        return next((name for (_, name), (read, seen) in self._outer.items() if _outer_value(read) != seen), None)
+
+    def _enter(self, frame: FrameType, *_: Any) -> Any:
+        code = frame.f_code
+        is_own = is_users(code.co_filename)
+        if code in _ENTROPY:
+            self._refusal = self._refusal or CannotCompile("a generator without a seed draws anew", calling_line())
+        if self._refusal or not (is_own or code.co_filename.startswith(self._folders)):
+            return None
+        self._inner.update(constant for constant in code.co_consts if isinstance(constant, CodeType))
+        if code.co_name == "__init__":
+            return None
+        frame.f_trace_lines = is_own
+        outer = self._outer_readers(frame) if is_own else {}
+        own = ["self"] * (code.co_varnames[:1] == ("self",)) + self._closed_over(code)
+
+        def state() -> dict[str, Any]:
+            found = {name: _outer_value(read) for name, read in outer.items()}
+            for name in own:
+                value = frame.f_locals.get(name)
+                parts = vars(value) if name == "self" and hasattr(value, "__dict__") else {"": value}
+                found |= {
+                    f"{name}.{key}".rstrip("."): fingerprint(part)
+                    for key, part in parts.items()
+                    if "hook" not in key and key != "_modules"
+                }
+            return found | {"a global random generator": _generators()}
+
+        before, line = state(), frame.f_lineno
+
+        def check(frame: FrameType, *_: Any) -> Any:
+            nonlocal line
+            now = state()
+            if changed := [name for name in before | now if before.get(name) != now.get(name)]:
+                self._refuse(f"{changed[0]} changes in Python, which compiled code would not repeat", code, line)
+            line = frame.f_lineno
+            return check
+
+        return check
+
+    def _closed_over(self, code: CodeType) -> list[str]:
+        """The variables of a closure that outlive the call."""
+        return [] if code in self._inner else [name for name in code.co_freevars if name != "__class__"]
+
+    def _outer_readers(self, frame: FrameType) -> dict[str, Callable[[], Any]]:
+        code, space = frame.f_code, frame.f_globals
+        places: list[tuple[Any, str]] = [(space, name) for name in _global_names(code)]
+        for name in _global_names(code):
+            value = space.get(name)
+            if getattr(value, "__name__" if isinstance(value, ModuleType) else "__module__", None) in _CLOCKS:
+                line = next(one.positions for one in dis.get_instructions(code) if one.argval == name)
+                self._refuse(f"{name} gives something new at each call", code, (line and line.lineno) or 0)
+            if isinstance(value, ModuleType) and is_users(getattr(value, "__file__", None) or "<frozen"):
+                places += [(vars(value), attribute) for attribute in code.co_names]
+        for name, number in _imported_clocks(code):
+            self._refuse(f"{name} gives something new at each call", code, number)
+        places += [
+            (vars(kind), name) for kind in type(frame.f_locals.get("self")).__mro__[:-1] for name in code.co_names
+        ]
+        readers = {}
+        for where, name in places:
+            if name in where or where is space:
+                readers[name] = read = partial(where.get, name)
+                self._outer.setdefault((id(where), name), (read, _outer_value(read)))
+        for name in self._closed_over(code):
+            read = partial(lambda value: value, frame.f_locals.get(name))
+            self._outer.setdefault((id(code), name), (read, _outer_value(read)))
+        return readers  # type: ignore[return-value]
+
+    def _refuse(self, what: str, code: CodeType, line: int) -> None:
+        self._refusal = self._refusal or CannotCompile(what, f"{code.co_filename}:{line}")
