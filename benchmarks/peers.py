@@ -1,4 +1,4 @@
-"""TD3's steps per second beside Stable-Baselines3 and SBX, on equal settings.
+"""TD3's steps per second beside Stable-Baselines3, SBX and rl-tools, on equal settings.
 
 Each trainer runs in a process of its own, once on each number of cores, in turns. Only steps that come with
 an update are timed, after everything has been compiled. The best turn of each trainer counts. The limit is
@@ -34,7 +34,9 @@ class Workload(NamedTuple):
 
 
 WORKLOADS = {
-    "pendulum": Workload("Pendulum-v1", 3, 1, 64, 100, {"ddpg": 20_000, "Stable-Baselines3": 1000, "SBX": 3000}),
+    "pendulum": Workload(
+        "Pendulum-v1", 3, 1, 64, 100, {"ddpg": 20_000, "Stable-Baselines3": 1000, "SBX": 3000, "rl-tools": 15_000}
+    ),
     "halfcheetah": Workload("HalfCheetah-v5", 17, 6, 256, 256, {"ddpg": 1500, "Stable-Baselines3": 400, "SBX": 800}),
 }
 
@@ -122,12 +124,35 @@ def time_peer(name: str, workload: Workload, threads: int) -> float:
     return workload.steps[name] / (time.perf_counter() - start)
 
 
+def time_rl_tools(workload: Workload) -> float:
+    """It builds itself with the machine's C++ compiler. Its other settings are ours by default."""
+    import gymnasium
+    from rltools import TD3
+
+    def make() -> Any:
+        env = gymnasium.wrappers.RescaleAction(gymnasium.make(workload.env), -1, 1)
+        env.reset(seed=0)
+        return env
+
+    sizes = {f"{kind}_BATCH_SIZE": workload.batch for kind in ("ACTOR", "CRITIC")}
+    sizes |= {f"{kind}_HIDDEN_DIM": workload.width for kind in ("ACTOR", "CRITIC")}
+    untimed, steps = WARMUP_STEPS + UNTIMED_STEPS, workload.steps["rl-tools"]
+    state = TD3(make, enable_evaluation=False, N_WARMUP_STEPS=WARMUP_STEPS, STEP_LIMIT=untimed + steps, **sizes).State(
+        0
+    )
+    for _ in range(untimed):
+        state.step()
+    return steps / timeit.timeit(state.step, number=steps)
+
+
 def time_one(name: str, workload: Workload, threads: int) -> float:
     with contextlib.suppress(AttributeError):  # JAX takes every core that it may run on; macOS cannot limit them
         process = psutil.Process()
         process.cpu_affinity(process.cpu_affinity()[:threads])
     if name == LIMIT:
         return time_limit(workload)
+    if name == "rl-tools":
+        return time_rl_tools(workload)
     return time_ours(workload, threads) if name == "ddpg" else time_peer(name, workload, threads)
 
 

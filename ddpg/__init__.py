@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ddpg.agent import Agent
     from ddpg.config import Config
+    from ddpg.learning.update import Update
     from ddpg.networks import Actor, Critic
     from ddpg.noise import OUNoise
     from ddpg.playing.evaluation import evaluate
@@ -13,8 +14,8 @@ if TYPE_CHECKING:
     from ddpg.replay import ReplayBuffer
     from ddpg.training import train
 
-__version__ = "0.1.0"
-__all__ = ["Actor", "Agent", "Config", "Critic", "OUNoise", "ReplayBuffer", "evaluate", "load", "train"]
+__version__ = "0.2.0"
+__all__ = ["Actor", "Agent", "Config", "Critic", "OUNoise", "ReplayBuffer", "Update", "evaluate", "load", "train"]
 
 _HOMES = {
     "Actor": "networks",
@@ -23,6 +24,7 @@ _HOMES = {
     "Critic": "networks",
     "OUNoise": "noise",
     "ReplayBuffer": "replay",
+    "Update": "learning.update",
     "evaluate": "playing.evaluation",
     "load": "playing.runner",
     "train": "training",

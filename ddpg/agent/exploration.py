@@ -9,7 +9,6 @@ import torch
 
 from ddpg.config.schema import NoiseConfig
 from ddpg.learning.actor_critic import ActorCritic
-from ddpg.learning.fused.edges import add_noise
 from ddpg.learning.players import Player
 from ddpg.noise import GaussianNoise, OUNoise, PinkNoise
 
@@ -18,6 +17,7 @@ PROCESSES: dict[str, Callable[..., Any]] = {
     "ou": lambda settings, shape, seed: OUNoise(shape, seed=seed, theta=settings.theta, sigma=1.0),
     "pink": lambda settings, shape, seed: PinkNoise(shape, seed=seed),
 }
+_LOW, _HIGH = np.array(-1, np.float32), np.array(1, np.float32)
 _erf = np.vectorize(math.erf, otypes=[np.float32])
 
 
@@ -26,7 +26,6 @@ class ActionNoise:
 
     def __init__(self, settings: NoiseConfig, shape: tuple[int, int], seed: int) -> None:
         self.process = PROCESSES[settings.kind](settings, shape, seed)
-        add_noise(np.zeros(shape, np.float32), np.zeros(shape), 0.0)  # compiles it before the first step
 
     def random_action(self) -> np.ndarray:
         """Uniform over [-1, 1], and as correlated in time as the process is."""
@@ -34,10 +33,8 @@ class ActionNoise:
 
     def action(self, player: Player, observation: np.ndarray, sigma: float) -> np.ndarray:
         action = player.act(observation)
-        if action.shape != (noise := self.process.sample()).shape:
-            raise ValueError(f"there are actions of shape {action.shape} for noise of shape {noise.shape}")
-        add_noise(action, noise, sigma)
-        return action
+        action += sigma * self.process.sample()
+        return np.minimum(np.maximum(action, _LOW, out=action), _HIGH, out=action)  # `clip` takes twice as long
 
     def reset(self, env: int) -> None:
         self.process.reset(env)

@@ -107,13 +107,13 @@ class Agent:
             part.reattach()
         agent, updater = self._agent, self._agent.updater
         agent.store(step)
-        updater.start(agent.updates_earned())
+        updater.start(agent.updates_earned(), agent.steps)
         updater.join()
-        updater.take_losses(agent.steps)
 
     def reset(self) -> None:
         """Call it when an episode begins: it resets the noise and the memory."""
         self._agent.begin_episode(0)
+        self._agent.learner.look_again()
 
     def _build(self) -> None:
         role = Role("policy_0", Team.of_one(self.state_size, self.action_size), (0,), ids=0, central=False)

@@ -15,7 +15,8 @@ from ddpg.errors import DivergenceError
 from ddpg.learning.actor_critic import build_policies
 from ddpg.learning.choice import choose_learner
 from ddpg.learning.hardware import Hardware
-from ddpg.learning.players import Player, make_player
+from ddpg.learning.players import Player
+from ddpg.learning.statistics import Statistics
 from ddpg.playing.saved import SavedPolicies
 from ddpg.replay import Replay
 from ddpg.replay.hindsight import Goals
@@ -52,7 +53,8 @@ class TeamAgent:
         self.policies = build_policies(roles, config, self.device, derive_seed(seed, Stream.NETWORKS))
         with announcing_compilation():
             self.batches.compile()
-            self.learner = choose_learner(self.policies, config, hardware.fused_threads)
+            self.learner = choose_learner(self.policies, config, self.batches.example(), hardware.fused_threads)
+            self.statistics = Statistics(self.policies)
             exploration_seed = derive_seed(seed, Stream.EXPLORATION)
             self.exploration = make_exploration(config.noise, self.policies, envs, exploration_seed)
         self.player = self.new_player(envs)
@@ -67,7 +69,7 @@ class TeamAgent:
 
     def new_player(self, envs: int = 1) -> Player:
         """The current actors, with a memory of their own."""
-        return make_player([(policy.view, policy.actor.local) for policy in self.policies], envs, self.learner.act)
+        return Player([(policy.view, policy.actor.local) for policy in self.policies], envs, self.learner.runner)
 
     def act(self, observation: np.ndarray) -> np.ndarray:
         """(env, joint observation) to (env, joint action), with noise."""
@@ -88,11 +90,11 @@ class TeamAgent:
     def observe(self, observation: np.ndarray, present: np.ndarray) -> None:
         if not self.config.agent.normalize_observations:
             return
-        self.learner.observe(observation, present)
+        self.statistics.add(observation, present)
         if self.goals:  # relabelled goals need statistics too, and the real goal may never vary
             observation = observation.copy()
             observation[:, self.goals.desired] = observation[:, self.goals.achieved]
-            self.learner.observe(observation, present)
+            self.statistics.add(observation, present)
 
     def observe_recordings(self) -> None:
         """Take the statistics of the recorded steps; call it once, when a run begins."""
@@ -129,7 +131,7 @@ class TeamAgent:
         """The replay and the counts of an agent of the same team."""
         self.replay.put_rows(other.replay.rows_since(np.zeros_like(other.replay.written)))
         self.replay.load_state_dict(other.replay.state_dict())
-        self.updater.load_state_dict(self.updater.state_dict() | {"updates": other.updater.count})
+        self.updater.count_from(other.updater.count)
         self.steps = other.steps
 
     def check_weights(self) -> None:

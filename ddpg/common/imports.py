@@ -1,6 +1,7 @@
 """Importing users' own modules and optional packages."""
 
 import importlib
+import re
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -21,6 +22,7 @@ _EXTRAS = {
     "offline": (["h5py", "lz4", "minari", "pyarrow"], "h5py lz4 minari pyarrow"),
     "tensorboard": (["tensorboard"], "tensorboard"),
 }
+_passed: dict[str, Any] = {}
 
 
 def install_hint(error: BaseException | None) -> str | None:
@@ -50,10 +52,25 @@ def import_module(name: str, purpose: str) -> ModuleType:
         raise InputError(f"{purpose}: {cause}") from error
 
 
+def name_object(value: Any) -> str:
+    """A `module:name` that `import_object` knows in this process, even if nothing could be imported by it."""
+    own = value if hasattr(value, "__name__") else getattr(value, "func", type(value))
+    module, name = (re.sub(r"[^\w.]|^(?=\d)", "_", str(text)) for text in (own.__module__, own.__name__))
+    if getattr(sys.modules.get(module), name, None) is value:
+        _passed.pop(f"{module}:{name}", None)
+    else:
+        _passed[f"{module}:{name}"] = value
+    return f"{module}:{name}"
+
+
 def import_object(path: str, purpose: str) -> Any:
     """The object named by `module:Name`."""
+    if path in _passed:
+        return _passed[path]
     module_name, _, name = path.partition(":")
     module = import_module(module_name, purpose)
     if not hasattr(module, name):
-        raise InputError(f"{purpose}: {module_name} has no {name}{suggestion(name, dir(module))}")
+        hint = suggestion(name, dir(module)) if module_name != "__main__" else ""
+        hint = hint or "; if it was passed from Python as an object, pass it again in the config"
+        raise InputError(f"{purpose}: {module_name} has no {name}{hint}")
     return getattr(module, name)

@@ -1,4 +1,4 @@
-"""How functions are compiled to machine code, and cached."""
+"""The loops over arrays that numba compiles and caches: the replay's, and the observation statistics'."""
 
 import logging
 import zlib
@@ -22,20 +22,15 @@ def helper(function: Function) -> Function:
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
-def kernel(function: Function, nogil: bool = False) -> Function:
+def kernel(function: Function) -> Function:
     """Compile a function on its first call, and cache it. Nothing in it checks bounds."""
     # numba only watches a function's own file, but kernels inline helpers from those beside it.
     neighbours = sorted(Path(function.__code__.co_filename).parent.glob("*.py"))
     function.__qualname__ += f"_{zlib.crc32(b''.join(file.read_bytes() for file in neighbours)):08x}"
     try:
-        return numba.njit(cache=True, nogil=nogil, **_OPTIONS)(function)
+        return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return numba.njit(nogil=nogil, **_OPTIONS)(function)
-
-
-def free_kernel(function: Function) -> Function:
-    """A kernel that lets other Python threads run while it does."""
-    return kernel(function, nogil=True)
+        return numba.njit(**_OPTIONS)(function)
 
 
 class _Announcer(event.Listener):

@@ -9,7 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -45,12 +45,27 @@ def join_steps(steps: Sequence[Step]) -> Step:
 
 
 class Window(NamedTuple, Generic[Array]):
-    """Observations with their past, for networks with memory. Row `i` is step `time[i]` of `sequence[i]`."""
+    """Observations with their past, for networks with memory. Step `s` of a sequence lies at time `s + shift[s]`.
 
-    observation: Array  # (time, sequence, feature)
-    previous_action: Array  # (time, sequence, action); zeros where an episode begins
-    time: Array  # (row,)
-    sequence: Array  # (row,)
+    Networks get it with an axis of members after that of time.
+    """
+
+    observation: Array  # (sequence, time, feature)
+    previous_action: Array  # (sequence, time, action); zeros where an episode begins
+    shift: Array  # (sequence, step), from 0 to `reach`
+    repeats: int = 1  # of each row
+
+    @property
+    def reach(self) -> int:
+        return int(self.observation.shape[1] - self.shift.shape[1])  # type: ignore[attr-defined]
+
+    def rows_of(self, features: Any) -> Any:
+        """A torch tensor of (sequence, time, member, feature) to a row for each member at each step."""
+        shift: Any = self.shift
+        rows = features[:, : shift.shape[1]]
+        for by in range(1, self.reach + 1):
+            rows = features[:, by : by + shift.shape[1]].where(shift[..., None, None] == by, rows)
+        return rows.flatten(0, 2).repeat_interleave(self.repeats, dim=0)
 
 
 class Image(NamedTuple):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, where
 
 RULES: dict[str, Callable[..., Any]] = {}
-_MOST_SORTED = 128  # the work grows with the square
+_MOST_COMPARED = 256  # places along an axis, each of which is compared with every entry
 
 
 def rule(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -57,27 +57,53 @@ def gather(tracer: Any, x: Tensor, dim: int, index: Tensor, sparse_grad: bool = 
     return _or_nan(where(matches, x[..., None, :], 0).sum(-1).to(x.dtype).movedim(-1, dim), index, x.shape[-1])
 
 
-def _one_in_each_line(tracer: Any, x: Tensor, indices: Sequence[Any]) -> Tensor | None:
-    """For `x[torch.arange(len(x)), index]` of a matrix, the index that `gather` would take."""
-    if x.ndim != 2 or len(indices) != 2 or any(one is None or one.shape != x.shape[:1] for one in indices):
+def _as_gather(tracer: Any, x: Tensor, indices: Sequence[Any]) -> tuple[int, Tensor, list[int]] | None:
+    """For `x[:, index]` on any axis, or `x[torch.arange(len(x)), index]`: `gather`'s arguments, and the shape."""
+    *before, index = indices
+    dim = len(before)
+    if not tracer.varies(index) or index.dtype == torch.bool or tracer.varies(before) or x.shape[dim] > _MOST_COMPARED:
         return None
-    lines, index = indices
-    if tracer.varies(lines) or index.dtype == torch.bool or not torch.equal(lines.long(), torch.arange(len(x))):
-        return None
-    return where(index < 0, index + x.shape[1], index).long()[:, None] if tracer.varies(index) else None
+    index = where(index < 0, index + x.shape[dim], index).long()
+    if all(one is None for one in before):
+        left, right = x.shape[:dim], x.shape[dim + 1 :]
+        return dim, index.reshape(-1, *[1] * len(right)).expand(*left, -1, *right), [*left, *index.shape, *right]
+    if x.ndim == 2 and index.shape == x.shape[:1] and torch.equal(before[0].long(), torch.arange(len(x))):
+        return (1, index[:, None], [len(x)]) if before[0].dtype != torch.bool else None
+    return None
 
 
 @rule
 def index(tracer: Any, x: Tensor, indices: Sequence[Any]) -> Any:
-    chosen = _one_in_each_line(tracer, x, indices)
-    return NotImplemented if chosen is None else x.gather(1, chosen)[:, 0]
+    if not (picks := _as_gather(tracer, x, indices)):
+        return NotImplemented
+    return x.gather(*picks[:2]).reshape(picks[2])
+
+
+@rule
+def index_select(tracer: Any, x: Tensor, dim: int, index: Tensor) -> Any:
+    return (
+        torch.ops.aten.index(x, [*[None] * (dim % x.ndim), index.view(-1)]) if tracer.varies(index) else NotImplemented
+    )
+
+
+@rule
+def embedding(tracer: Any, table: Tensor, index: Tensor, *_: Any) -> Tensor:
+    return torch.ops.aten.index(table, [index])
+
+
+@rule
+def embedding_dense_backward(tracer: Any, grad: Tensor, index: Tensor, lines: int, padding: int, scales: bool) -> Any:
+    if scales:
+        return NotImplemented
+    grad = grad if padding < 0 else where((index == padding)[..., None], 0.0, grad)
+    return grad.new_zeros(lines, grad.shape[-1]).index_put([index], grad, True)
 
 
 @rule
 def sort(tracer: Any, x: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
     """Each entry's rank is the count of those that go before it. NaN is the largest, and ties keep their order."""
-    if x.ndim == 0 or x.shape[dim] > _MOST_SORTED:
-        raise tracer.refuse(f"is only compiled for 1 to {_MOST_SORTED} entries")
+    if x.ndim == 0 or x.shape[dim] > _MOST_COMPARED:
+        raise tracer.refuse(f"is only compiled for 1 to {_MOST_COMPARED} entries")
     x, places = x.movedim(dim, -1), torch.arange(x.shape[dim])
     own, other = x[..., None], x[..., None, :]
     low, high = (own, other) if descending else (other, own)
@@ -121,8 +147,9 @@ def scatter_add(tracer: Any, x: Tensor, dim: int, index: Tensor, values: Tensor)
 def index_put(tracer: Any, x: Tensor, indices: Sequence[Any], values: Tensor, accumulate: bool = False) -> Any:
     if len(indices) == 1 and indices[0].dtype == torch.bool and not values.ndim and not accumulate:
         return where(indices[0].view(*indices[0].shape, *[1] * (x.ndim - indices[0].ndim)), values, x)
-    if (chosen := _one_in_each_line(tracer, x, indices)) is not None:
-        return scatter(tracer, x, 1, chosen, values.expand(len(x))[:, None], "add" if accumulate else None)
+    if picks := _as_gather(tracer, x, indices):
+        dim, index, shape = picks
+        return scatter(tracer, x, dim, index, values.expand(shape).reshape(index.shape), "add" if accumulate else None)
     if not accumulate or tracer.varies(indices):
         return NotImplemented
     return _put(tracer, x, torch.ops.aten.index(_places(x), indices), values, True)
@@ -137,11 +164,7 @@ def _index_put_impl_(
 
 @rule
 def index_add(tracer: Any, x: Tensor, dim: int, index: Tensor, values: Tensor, alpha: float = 1) -> Any:
-    return (
-        NotImplemented
-        if tracer.varies(index)
-        else _put(tracer, x, _places(x).index_select(dim, index), values * alpha, True)
-    )
+    return torch.ops.aten.index_put(x, [*[None] * (dim % x.ndim), index], values * alpha, True)
 
 
 @rule

@@ -99,6 +99,9 @@ RULES: dict[str, Callable[..., Any]] = {
     "smooth_l1_loss": lambda x, y, reduction=1, beta=1.0: _reduced(_huber(x - y, beta) / beta, reduction),
     "smooth_l1_loss_backward": lambda grad, x, y, how, beta: _spread(grad, ((x - y) / beta).clamp(-1, 1), how),
     # Reductions and products.
+    "sum": lambda x, dim=None, keepdim=False, dtype=None: (
+        x.to(dtype).sum(dim, keepdim).to(dtype) if dtype and not dtype.is_floating_point else NotImplemented
+    ),
     "mean": lambda x, dim=None, keepdim=False, dtype=None: (
         (y := x.sum(dim, keepdim, dtype=dtype)) * (y.numel() / x.numel())
     ),
@@ -112,6 +115,7 @@ RULES: dict[str, Callable[..., Any]] = {
         x.mean(dim, keepdim),
     ),
     "dot": lambda a, b: (a * b).sum(),
+    "vdot": lambda a, b: a.dot(b),
     "mv": lambda a, b: (a @ b[:, None])[:, 0],
     "addmm": lambda x, a, b, beta=1, alpha=1: NotImplemented if beta == alpha == 1 else baddbmm(x, a, b, beta, alpha),
     # Random numbers, as torch itself draws them.

@@ -32,11 +32,9 @@ def conflicts(config: Config) -> Conflicts:
                 (f"model.{kind}_norms", f"model.{kind}_hidden"),
                 f"model.{kind}_norms needs {len(hidden) + 1} entries: one for the input, and one for each hidden layer",
             )
-    if (noise.final_sigma is None) != (noise.decay_steps is None):
-        yield (
-            ("noise.final_sigma", "noise.decay_steps"),
-            "noise.final_sigma and noise.decay_steps make one schedule; give both or neither",
-        )
+    for schedule in (("noise.final_sigma", "noise.decay_steps"), ("agent.final_lr_share", "agent.lr_decay_steps")):
+        if [settings(config)[key] for key in schedule].count(None) == 1:
+            yield schedule, f"{' and '.join(schedule)} make one schedule; give both or neither"
     if config.training.target_return is not None and not config.evaluation.every_steps:
         yield (
             ("training.target_return", "evaluation.every_steps"),
@@ -63,21 +61,8 @@ def conflicts(config: Config) -> Conflicts:
     if config.cuda_graph and (config.device == "cpu" or config.backend == "fused"):
         yield ("cuda_graph", "device", "backend"), "cuda_graph needs a GPU, but device or backend asks for the CPU"
     yield from _data_conflicts(config)
-    if config.backend == "fused" and (obstacle := fused_obstacle(config)):
-        yield ("backend",), f"backend is fused, but {obstacle}; use backend: auto"
-
-
-def fused_obstacle(config: Config) -> str | None:
-    """Why the fused learner cannot run these settings, if it cannot."""
-    if config.device.startswith("cuda"):
-        return "the fused learner runs only on a CPU"
-    if config.model.actor or config.model.critic:
-        return "your own network (model.actor or model.critic) runs only on the torch learner"
-    if config.model.actor_norms or config.model.critic_norms:
-        return "learned LayerNorms (model.actor_norms or model.critic_norms) run only on the torch learner"
-    if config.model.memory != "none":
-        return "model.memory runs only on the torch learner"
-    return None
+    if config.backend == "fused" and config.device.startswith("cuda"):
+        yield ("backend",), "backend is fused, but the fused learner runs only on a CPU; use backend: auto"
 
 
 def _data_conflicts(config: Config) -> Conflicts:

@@ -8,9 +8,10 @@ from pydantic import ValidationError
 
 from ddpg import presets
 from ddpg.common.files import PathLike, as_path
+from ddpg.common.imports import name_object
 from ddpg.config.conflicts import conflicts
 from ddpg.config.frozen import FrozenConfig, freeze, nest
-from ddpg.config.schema import ALGORITHMS, LIMITS, Config, fold, settings
+from ddpg.config.schema import ALGORITHMS, LIMITS, TAKE_OBJECTS, Config, Section, fold, settings
 from ddpg.config.yaml_files import KeyPath, parse, plain, read_document
 from ddpg.errors import InputError, MissingFileError, suggestion
 
@@ -27,7 +28,7 @@ def load_config(
     """The checked settings of `source`, after the `KEY=VALUE` texts of --set, and then the `changes` from `origin`."""
     draft = _Draft()
     if isinstance(source, Config | Mapping):
-        draft.add_tree(plain(source, "the config"), lambda _: "config")
+        draft.add_tree(_as_tree(source), lambda _: "config")
     elif source is not None:
         path = _config_file(source)
         document = read_document(path)
@@ -36,9 +37,28 @@ def load_config(
     draft.from_source = set(draft.values)
     for pair in overrides:
         draft.read_pair(pair)
-    for key, value in plain(changes, "the config").items():
+    for key, value in _as_tree(changes).items():
         draft.override(str(key), value, origin)
     return draft.check()
+
+
+def _as_tree(source: Any) -> Any:
+    """Dicts down to the settings, whose values are made plain one by one."""
+    tree = source.model_dump() if hasattr(source, "model_dump") else source
+    is_section = {
+        key: fold(str(key)) in _SECTIONS and isinstance(value, Mapping | Section) for key, value in tree.items()
+    }
+    return {key: _as_tree(value) if is_section[key] else value for key, value in tree.items()}
+
+
+def _with_names(value: Any) -> Any:
+    """Names in place of the classes and functions that a user passed as objects."""
+    value = value.model_dump() if isinstance(value, Section) else value
+    if isinstance(value, list | tuple):
+        return list(map(_with_names, value))
+    if isinstance(value, Mapping):
+        return {key: name_object(item) if callable(item) else item for key, item in value.items()}
+    return name_object(value) if callable(value) else value
 
 
 def _config_file(source: PathLike) -> PathLike:
@@ -113,6 +133,7 @@ class _Draft:
             for stale in self.from_source.intersection(self._displaced_by(key, value)):
                 del self.values[stale], self.origins[stale]
             self.from_source = (self.from_source & self.values.keys()) - {key}
+        value = plain(_with_names(value) if key in TAKE_OBJECTS else value, f"{where}: {key}")
         self.values[key], self.origins[key] = value, where
 
     def _displaced_by(self, key: str, value: Any) -> list[str]:

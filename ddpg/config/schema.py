@@ -3,11 +3,12 @@
 import re
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WrapValidator
 
 from ddpg.common.activations import ACTIVATIONS
 
 SAMPLER = "sampler"
+TAKE_OBJECTS = ("agent.update", "model.actor", "model.critic", "env.wrappers", "data.input", "data.output")
 LIMITS = ("steps", "episodes", "minutes")
 ALGORITHMS: dict[str, dict[str, float]] = {
     "ddpg": {"critics": 1, "actor_delay": 1, "target_noise": 0.0},
@@ -51,7 +52,7 @@ def _widths(value: Any) -> Any:
 def _entries(value: Any, main_key: str) -> Any:
     """A list of mappings with our own keys, where a bare text stands for the mapping's main key."""
     entries = [] if value is None else value if isinstance(value, list) else [value]
-    entries = [{main_key: entry} if isinstance(entry, str) else entry for entry in entries]
+    entries = [{main_key: entry} if isinstance(entry, str) or callable(entry) else entry for entry in entries]
     return [{fold(str(key)): item for key, item in e.items()} if isinstance(e, dict) else e for e in entries]
 
 
@@ -78,7 +79,10 @@ def _import_path(value: str) -> str:
 
 
 T = TypeVar("T")
+_AS_IT_IS = PlainSerializer(lambda value: value)
 Word = Annotated[T, BeforeValidator(_word)]
+# A user's `Config` may hold a class or a function in place of its name, which `load_config` then gives it.
+OrObject = Annotated[T, WrapValidator(lambda value, check: value if callable(value) else check(value)), _AS_IT_IS]
 Maybe = Annotated[T | None, BeforeValidator(_nothing)]
 Count = Annotated[int, Field(ge=0, le=10**15), BeforeValidator(_number)]
 PositiveCount = Annotated[int, Field(ge=1, le=10**15), BeforeValidator(_number)]
@@ -106,7 +110,7 @@ class Section(BaseModel):
 
 
 class WrapperConfig(Section):
-    name: ImportPath
+    name: OrObject[ImportPath]
     kwargs: Keywords = {}
 
 
@@ -137,6 +141,10 @@ class AgentConfig(Section):
     weight_decay: NonNegative = 0.0
     max_grad_norm: Maybe[Positive] = None
     bc_weight: NonNegative = 0.0
+    final_lr_share: Maybe[Share] = None
+    lr_decay_steps: Maybe[PositiveCount] = None
+    update: OrObject[Maybe[ImportPath]] = None
+    update_kwargs: Keywords = {}
 
 
 class ModelConfig(Section):
@@ -149,8 +157,8 @@ class ModelConfig(Section):
     actor_norms: Norms = []
     critic_norms: Norms = []
     memory: Memory = "none"
-    actor: Maybe[ImportPath] = None
-    critic: Maybe[ImportPath] = None
+    actor: OrObject[Maybe[ImportPath]] = None
+    critic: OrObject[Maybe[ImportPath]] = None
 
 
 class NoiseConfig(Section):
@@ -195,17 +203,17 @@ class MultiAgentConfig(Section):
 
 
 class SourceConfig(Section):
-    source: Source
+    source: OrObject[Source]
     share: Maybe[NonNegative] = None
 
 
 class DataConfig(Section):
     input: Annotated[
-        Source | Annotated[list[SourceConfig], Field(min_length=1)],
+        OrObject[Source | Annotated[list[SourceConfig], Field(min_length=1)]],
         BeforeValidator(lambda value: _entries(value, "source") if isinstance(value, list | dict) else value),
     ] = SAMPLER
     input_config: Keywords = {}
-    output: Maybe[str] = None
+    output: OrObject[Maybe[str]] = None
     output_config: Keywords = {}
     actions_in_input_normalized: Word[Literal["auto", True, False]] = "auto"
 

@@ -212,7 +212,10 @@ def make_vec(
 def open_envs(settings: EnvConfig, factory: Factory | None = None) -> VectorEnv:
     """The environments of a config's `env` section; a `factory` stands in for its id."""
     limit = settings.max_episode_steps
-    wrappers = [partial(_wrap, entry.name, entry.kwargs) for entry in settings.wrappers]
+    wrappers = [
+        partial(_wrap, entry.name, import_object(entry.name, "env.wrappers"), entry.kwargs)
+        for entry in settings.wrappers
+    ]
     if factory is not None:
         build = partial(_wrapped, partial(_from_factory, factory, settings.kwargs), wrappers)
         return VectorEnv(build, settings.num_envs, settings.vectorization, limit)
@@ -232,8 +235,7 @@ def _wrapped(factory: Factory, wrappers: Sequence[Callable[[Any], Any]]) -> Any:
     return reduce(lambda env, wrapper: wrapper(env), wrappers, factory())
 
 
-def _wrap(name: str, kwargs: dict[str, Any], env: Any) -> Any:
-    wrapper = import_object(name, "env.wrappers")
+def _wrap(name: str, wrapper: Any, kwargs: dict[str, Any], env: Any) -> Any:
     try:
         return wrapper(env, **copy.deepcopy(kwargs))
     except Exception as error:

@@ -1,1 +1,1 @@
-"""The update: update.py reads like the papers, and fused/ computes the same thing faster."""
+"""The update: update.py reads like the papers, and a learner runs it eagerly, compiled or as a CUDA graph."""

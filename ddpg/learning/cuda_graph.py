@@ -2,61 +2,43 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ddpg.errors import RunError, summarize
-from ddpg.learning.actor_critic import ActorCritic
-from ddpg.learning.learner import Losses
-from ddpg.learning.update import TorchLearner
+from ddpg.learning.learner import TorchLearner
+from ddpg.learning.team_update import TeamUpdate
 from ddpg.replay import Batch
 
 PLAIN_UPDATES = 3  # torch asks for a few before a capture, in which its libraries set themselves up
 
 
-class Graph(NamedTuple):
-    """A captured update, and the tensors that each replay writes its findings to."""
-
-    replay: Callable[[], None]
-    losses: list[Losses[Tensor]]
-    sample_errors: dict[ActorCritic, Tensor]
-
-
-class GraphLearner:
+class GraphLearner(TorchLearner):
     """Has a graph for updates with the actor, and one for those without. Both read the same input tensors."""
 
-    name = "torch"
-
-    def __init__(self, learner: TorchLearner) -> None:
-        self.learner, self.inputs = learner, list[Tensor]()
-        self.graphs: dict[bool, Graph] = {}
+    def __init__(self, update: TeamUpdate) -> None:
+        super().__init__(update)
+        self.inputs = list[Tensor]()
+        self.graphs: dict[bool, tuple[Callable[[], None], Tensor | None]] = {}  # each with the errors that it writes
         self.plain_updates = Counter[bool]()
-        self.finish, self.errors = learner.finish, learner.errors
-        self.act, self.observe = learner.act, learner.observe
 
-    def start(self, batch: Batch[Any], noise: np.ndarray, with_actor: bool) -> None:
-        learner, given = self.learner, [torch.as_tensor(array) for array in (*batch, noise)]
-        self.inputs = self.inputs or [torch.empty_like(tensor, device=learner.device) for tensor in given]
+    def start(self, batch: Batch[Any], noise: Any, with_actor: bool) -> None:
+        given = [torch.as_tensor(array) for array in (*batch, noise)]
+        self.inputs = self.inputs or [torch.empty_like(tensor, device=self.device) for tensor in given]
         for own, tensor in zip(self.inputs, given, strict=True):
             own.copy_(tensor, non_blocking=True)
-
-        def work() -> None:
-            learner.start(Batch(*self.inputs[:-1]), self.inputs[-1], with_actor)
-
+        work = partial(super().start, Batch(*self.inputs[:-1]), self.inputs[-1], with_actor)
         if self.plain_updates[with_actor] < PLAIN_UPDATES:
             self.plain_updates[with_actor] += 1
-            run_on_side_stream(work, learner.device)
+            run_on_side_stream(work, self.device)
             return
         if with_actor not in self.graphs:
-            replay = capture(work, learner.device)
-            self.graphs[with_actor] = Graph(replay, learner.losses, dict(learner.sample_errors))
-        graph = self.graphs[with_actor]
-        graph.replay()
-        learner.losses = [Losses(*(value.clone() for value in one if value is not None)) for one in graph.losses]
-        learner.sample_errors.update(graph.sample_errors)
+            self.graphs[with_actor] = capture(work, self.device), self._errors
+        replay, self._errors = self.graphs[with_actor]
+        replay()
 
 
 def run_on_side_stream(work: Callable[[], None], device: torch.device) -> None:

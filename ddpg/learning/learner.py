@@ -1,48 +1,63 @@
-"""What any way of running the update offers, and what an update measures."""
+"""Running the update eagerly, which any torch code can be, on any device."""
 
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+import traceback
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from ddpg.common.team import Window
+from ddpg.compiler.python_state import is_users
+from ddpg.errors import RunError, summarize
+from ddpg.learning.players import Acting
+from ddpg.learning.team_update import TeamUpdate
 from ddpg.replay import Batch
 
-SATURATION = 0.99  # an action beyond this counts as stuck at its bound
-SMALLEST_VALUE = 1e-6  # keeps TD3+BC from dividing by zero
-Number = TypeVar("Number")
 
+class TorchLearner:
+    name = "torch"
+    buffer: Batch[np.ndarray] | None = None  # arrays that a batch may be drawn into, to save a copy
 
-class Losses(NamedTuple, Generic[Number]):
-    """What one update of one policy measured. The last two are None if the actor was not updated."""
+    def __init__(self, update: TeamUpdate) -> None:
+        self.update, self.device = update, update.device
+        self._errors: Any = None
 
-    critic_loss: Number
-    mean_q: Number
-    actor_loss: Number | None = None
-    saturated_share: Number | None = None
-
-
-def as_floats(reports: list[Losses[Any]]) -> list[Losses[float]]:
-    """Tensors are read all at once, since each read waits for the device."""
-    if not reports or isinstance(reports[0].critic_loss, float):
-        return reports
-    values = iter(torch.stack([value for report in reports for value in report if value is not None]).tolist())
-    return [Losses._make(None if value is None else next(values) for value in report) for report in reports]
-
-
-class Learner(Protocol):
-    name: str
-
-    def start(self, batch: Batch[Any], noise: np.ndarray, /, with_actor: bool) -> None:
+    def start(self, batch: Batch[Any], noise: Any, with_actor: bool) -> None:
         """Begin an update, which may go on in the background. `noise` is standard normal, in the actions' shape."""
+        try:
+            self._errors = self.update(Batch(*map(self.tensor, batch)), self.tensor(noise), with_actor)
+        except Exception as error:
+            raise RunError(f"the update failed: {described(error)}") from error
 
-    def finish(self, with_actor: bool) -> list[Losses[Any]]:
-        """Wait for it, before any other call. Returns what it measured for each policy."""
+    def finish(self) -> None:
+        """Wait for it, before any other call."""
 
     def errors(self) -> np.ndarray:
         """With prioritised replay: each sample's largest Bellman error in the last update."""
+        return self._errors.cpu().numpy()
 
-    def act(self, observation: np.ndarray) -> np.ndarray:
-        """(env, joint observation) to (env, joint action), without noise."""
+    def set_lr_share(self, share: float) -> None:
+        self.update.lr_share.fill_(share)
 
-    def observe(self, observation: np.ndarray, present: np.ndarray) -> None:
-        """Add to the observation statistics; `present` is (env, agent), and nonzero for those who are."""
+    def runner(self, acting: Acting) -> Callable[[], None]:
+        """The quickest way to take a step of `acting`."""
+        return acting.step
+
+    def look_again(self) -> None:
+        """The user's own code has run, or a state has been loaded."""
+
+    def tensor(self, array: Any) -> Any:
+        if isinstance(array, Window):
+            return Window(*map(self.tensor, array[:3]))
+        tensor: Tensor = torch.as_tensor(array)
+        return tensor.to(self.device, non_blocking=True)
+
+
+def described(error: Exception) -> str:
+    """With the last of the user's lines that it passed."""
+    lines = [
+        f"{one.filename}:{one.lineno}: " for one in traceback.extract_tb(error.__traceback__) if is_users(one.filename)
+    ]
+    return "".join(lines[-1:]) + (str(error) if type(error).__module__ == "ddpg.errors" else summarize(error))

@@ -5,71 +5,98 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ddpg.learning.view import View, assemble
 
 
-class Player:
-    """Acts without memory, by the function that it is given."""
+class Acting:
+    """A step of the actors in some environments, as a torch function on tensors of its own."""
 
-    def __init__(self, act: Callable[[np.ndarray], np.ndarray]) -> None:
-        self._act = act
+    def __init__(self, actors: Sequence[tuple[View, Any]], envs: int) -> None:
+        team, device = actors[0][0].role.team, actors[0][0].members.device
+        self.actors, self.has_memory = actors, actors[0][1].perception.core is not None
+        self.observation = torch.zeros(envs, team.observation_size, device=device)
+        self.action = torch.zeros(envs, team.action_size, device=device)  # a memory is fed the last one
+        self.states = [
+            actor.perception.core.initial_state(envs * view.count) if self.has_memory else () for view, actor in actors
+        ]
+
+    def memory(self) -> list[Tensor]:
+        """What carries over from step to step. Each tensor holds environment after environment."""
+        return [self.action, *(part for state in self.states for part in state)] if self.has_memory else []
+
+    def inputs(self) -> list[Tensor]:
+        return [self.observation, *(self.memory() or [self.action])]
+
+    @torch.no_grad()
+    def step(self) -> None:
+        choices = []
+        for (view, actor), state in zip(self.actors, self.states, strict=True):
+            was_training, seen = actor.training, view.member_rows(self.observation)
+            if self.has_memory:
+                action, following = actor.step(seen, view.actions(self.action).flatten(0, 1), state)
+                for part, value in zip(state, following, strict=True):
+                    part.copy_(value)
+            elif was_training:  # dropout and BatchNorm act otherwise in training
+                action = actor.eval()(seen)
+                actor.train()
+            else:
+                action = actor(seen)
+            choices.append((view, view.by_member(action)))
+        self.action.copy_(assemble(choices).clamp(-1, 1))
+
+
+class Player:
+    """`runner` gives the quickest way to take a step of an `Acting`."""
+
+    def __init__(
+        self,
+        actors: Sequence[tuple[View, Any]],
+        envs: int,
+        runner: Callable[[Acting], Callable[[], None]] = lambda acting: acting.step,
+    ) -> None:
+        self._actors, self._runner, self._steps = actors, runner, dict[int, Callable[[np.ndarray], np.ndarray]]()
+        self._acting = Acting(actors, envs)
+        self._steps[envs], self._memory = self._stepper(self._acting), self._acting.memory()
 
     def act(self, observation: np.ndarray) -> np.ndarray:
-        """(env, joint observation) to (env, joint action), without noise. Call it once for each step."""
-        return self._act(observation)
+        """(env, joint observation) to (env, joint action), without noise. With memory, call it once for each step."""
+        if len(observation) not in self._steps:
+            self._steps[len(observation)] = self._stepper(Acting(self._actors, len(observation)))
+        return self._steps[len(observation)](observation)
 
     def took(self, action: np.ndarray) -> None:
         """The action that was really sent, which a memory is fed next."""
+        if self._memory:
+            self._acting.action.copy_(torch.from_numpy(action))
 
     def reset(self, env: int) -> None:
         """An episode begins in this environment."""
+        for tensor in self._memory:
+            tensor.view(len(self._acting.action), -1)[env] = 0
 
     def state_dict(self) -> dict[str, Any]:
-        return {}
+        return {"tensors": [tensor.cpu().numpy().copy() for tensor in self._memory]} if self._memory else {}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        pass
-
-
-class RecurrentPlayer(Player):
-    """A player whose actors have a recurrent core."""
-
-    def __init__(self, actors: Sequence[tuple[View, Any]], envs: int) -> None:
-        self.actors = actors
-        self.states = [actor.perception.core.initial_state(envs * view.count) for view, actor in actors]
-        self.previous_action = self.states[0][0].new_zeros(envs, actors[0][0].role.team.action_size)
-
-    @torch.no_grad()
-    def act(self, observation: np.ndarray) -> np.ndarray:
-        joint, choices = torch.as_tensor(observation, device=self.previous_action.device), []
-        for number, (view, actor) in enumerate(self.actors):
-            inputs = view.observations(joint).flatten(0, 1), view.actions(self.previous_action).flatten(0, 1)
-            action, self.states[number] = actor.step(*inputs, self.states[number])
-            choices.append((view, action.unflatten(0, (-1, view.count))))
-        self.previous_action = assemble(choices)
-        return self.previous_action.cpu().numpy().copy()
-
-    def took(self, action: np.ndarray) -> None:
-        self.previous_action.copy_(torch.from_numpy(action))
-
-    def reset(self, env: int) -> None:
-        self.previous_action[env] = 0
-        for (view, _), state in zip(self.actors, self.states, strict=True):
-            for part in state:
-                part[env * view.count : (env + 1) * view.count] = 0
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"tensors": [tensor.cpu().numpy().copy() for tensor in self._tensors()]}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        for tensor, array in zip(self._tensors(), state["tensors"], strict=True):
+        for tensor, array in zip(self._memory, state.get("tensors", ()), strict=True):
             tensor.copy_(torch.tensor(array))
 
-    def _tensors(self) -> list[torch.Tensor]:
-        return [self.previous_action, *(part for state in self.states for part in state)]
+    def _stepper(self, acting: Acting) -> Callable[[np.ndarray], np.ndarray]:
+        run = self._runner(acting)
 
+        def on_device(observation: np.ndarray) -> np.ndarray:
+            acting.observation.copy_(torch.from_numpy(observation))
+            run()
+            return acting.action.cpu().numpy()
 
-def make_player(actors: Sequence[tuple[View, Any]], envs: int, act: Callable[[np.ndarray], np.ndarray]) -> Player:
-    """`act` is the quickest way to run these actors if they have no memory."""
-    return RecurrentPlayer(actors, envs) if actors[0][1].perception.core else Player(act)
+        def on_host(observation: np.ndarray) -> np.ndarray:
+            seen[...] = observation
+            run()
+            return action.copy()
+
+        if not acting.action.is_cpu:
+            return on_device
+        seen, action = acting.observation.numpy(), acting.action.numpy()
+        return on_host

@@ -1,4 +1,4 @@
-"""A network with its target and its optimiser, on flat buffers that both learners share."""
+"""A network with its target and its optimiser, on flat buffers, so that a step of Adam is one pass."""
 
 import copy
 from typing import Any
@@ -29,6 +29,10 @@ class Trainable:
         network: Any = blueprint.build().to(device)
         self.local, self.target = network, copy.deepcopy(network).eval()
         self.target.perception.normalizer = normalizer = network.perception.normalizer
+        stored = network.state_dict()
+        for name, buffer in network.named_buffers():
+            if name not in stored:  # a constant, as a rule
+                setattr(self.target.get_submodule(name.rpartition(".")[0]), name.rpartition(".")[2], buffer)
 
         names = [name for name, parameter in self.local.named_parameters() if parameter.requires_grad]
         self._homes: list[tuple[nn.Module, str, Tensor]] = []
@@ -36,21 +40,19 @@ class Trainable:
         self._trained = list(self._homes)
         self.target_weights = self._flatten(self.target, names)
         self.statistics = self._flatten(normalizer, [name for name, _ in normalizer.named_buffers()])
-        self.gradient = torch.zeros_like(self.weights)
         self.moments = torch.zeros(2, len(self.weights), device=device)
-        self.steps = torch.zeros(1, dtype=torch.int64, device=device)  # a tensor, so that recorded updates count too
+        self.steps = torch.zeros(1, dtype=torch.int64, device=device)  # a tensor, so that compiled updates count too
 
-    def adam_step(self, loss: Tensor) -> None:
-        """One step of Adam down the gradient of `loss`."""
+    def adam_step(self, loss: Tensor, lr_share: Tensor) -> None:
+        """One step of Adam down the gradient of `loss`, at this share of the learning rate."""
         parameters = [getattr(module, name) for module, name, _ in self._trained]
-        gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
-        torch.cat([gradient.flatten() for gradient in gradients], out=self.gradient)
+        gradient = torch.cat([part.flatten() for part in torch.autograd.grad(loss, parameters, materialize_grads=True)])
         if self.max_grad_norm:
-            self.gradient *= (self.max_grad_norm / (self.gradient.norm() + 1e-6)).clamp(max=1)
+            gradient *= (self.max_grad_norm / (gradient.norm() + 1e-6)).clamp(max=1)
         # The functional form: torch.optim.Adam would keep moments of its own, and takes seconds to import.
         adam(
             [self.weights],
-            [self.gradient],
+            [gradient],
             [self.moments[0]],
             [self.moments[1]],
             [],
@@ -59,7 +61,7 @@ class Trainable:
             amsgrad=False,
             beta1=BETAS[0],
             beta2=BETAS[1],
-            lr=self.learning_rate,
+            lr=self.learning_rate * lr_share,
             weight_decay=self.weight_decay,
             eps=EPSILON,
             maximize=False,
@@ -70,7 +72,8 @@ class Trainable:
         self.target_weights.lerp_(self.weights, tau)
         if self.blueprint.own_class:  # it may keep running statistics, as BatchNorm does
             for own, latest in zip(self.target.buffers(), self.local.buffers(), strict=True):
-                own.copy_(latest)
+                if own is not latest:
+                    own.copy_(latest)
 
     def load(self, weights: dict[str, Tensor]) -> None:
         """Start again from these weights, in the target too."""

@@ -9,15 +9,16 @@ import torch
 from torch import Tensor
 
 from ddpg.common.team import Role, Window
-from ddpg.sequences import concat_agent_id_to_obs, merge_batch_and_agent_dim_of_time_major_sequence
+from ddpg.sequences import concat_agent_id_to_obs
 
 Network = Callable[..., Tensor]
 Observation = Tensor | Window[Tensor]
 
 
 class View:
-    def __init__(self, role: Role, device: torch.device) -> None:
+    def __init__(self, role: Role, device: torch.device, has_memory: bool = False) -> None:
         self.role, self.count = role, len(role.members)
+        self.is_plain = role.team.solo and not has_memory  # the joint vectors are then the rows
         self.members = torch.tensor(role.members, device=device)
         self.observation_columns = torch.tensor(role.observation_columns, device=device)
         self.action_columns = torch.tensor(role.action_columns, device=device)
@@ -31,16 +32,7 @@ class View:
 
     def own(self, by_agent: Tensor) -> Tensor:
         """(batch, agent) to (batch, member)."""
-        return by_agent[:, self.members]
-
-    def mean(self, by_member: Tensor, present: Tensor) -> Tensor:
-        """The mean of (batch, member, any) over the members that were present."""
-        weight = self.own(present)
-        return (by_member.mean(dim=-1) * weight).sum() / weight.sum().clamp(min=1)
-
-    def largest(self, by_member: Tensor, present: Tensor) -> Tensor:
-        """Each sample's largest size in (batch, member, any), among the members that were present."""
-        return (by_member.detach().abs().amax(dim=-1) * self.own(present)).amax(dim=-1)
+        return by_agent if self.role.team.solo else by_agent[:, self.members]
 
     def observations(self, observation: Tensor) -> Tensor:
         """(..., joint observation) to each member's id and observation: (..., member, feature)."""
@@ -51,7 +43,7 @@ class View:
 
     def actions(self, action: Tensor) -> Tensor:
         """(..., joint action) to (..., member, action)."""
-        return action[..., self.action_columns]
+        return action[..., None, :] if self.role.team.solo else action[..., self.action_columns]
 
     def state(self, observation: Tensor) -> Tensor:
         """What a central critic sees: (..., feature)."""
@@ -59,38 +51,35 @@ class View:
 
     def act(self, actor: Network, observation: Observation) -> Tensor:
         """Each member's action, from one call of the actor: (batch, member, action)."""
-        return self._by_member(actor(self._member_rows(observation)))
+        return self.by_member(actor(self.member_rows(observation)))
 
     def value(self, critic: Network, observation: Observation, action: Tensor) -> Tensor:
         """The joint action's value to each member: (batch, member, critic)."""
         if self.role.central:
             return critic(self._state_rows(observation, 1), action).unflatten(-1, (-1, self.count)).mT
-        return self._by_member(critic(self._member_rows(observation), self.actions(action).flatten(0, 1)))
+        return self.by_member(critic(self.member_rows(observation), self.actions(action).flatten(0, 1)))
 
     def value_of_choice(self, critic: Network, observation: Observation, action: Tensor, choice: Tensor) -> Tensor:
-        """Likewise, had each member alone taken its (batch, member, action) `choice` instead."""
-        if not self.role.central:
-            return self._by_member(critic(self._member_rows(observation), choice.flatten(0, 1)))
+        """A central critic's, had each member alone taken its (batch, member, action) `choice` instead."""
         actions = action[:, None].repeat(1, self.count, 1).scatter(2, self.action_columns.expand_as(choice), choice)
-        values = self._by_member(critic(self._state_rows(observation, self.count), actions.flatten(0, 1)))
+        values = self.by_member(critic(self._state_rows(observation, self.count), actions.flatten(0, 1)))
         return values.unflatten(-1, (-1, self.count)).diagonal(dim1=1, dim2=3).mT
 
-    def _member_rows(self, joint: Observation) -> Observation:
+    def member_rows(self, joint: Observation) -> Observation:
+        """What the actor and an independent critic take: a row for each member of each sample."""
         if not isinstance(joint, Window):
             return self.observations(joint).flatten(0, 1)
-        merge = merge_batch_and_agent_dim_of_time_major_sequence
-        sequence = joint.sequence[:, None] * self.count + torch.arange(self.count, device=joint.sequence.device)
-        inputs = merge(self.observations(joint.observation)), merge(self.actions(joint.previous_action))
-        return Window(*inputs, joint.time.repeat_interleave(self.count), sequence.flatten())
+        return Window(self.observations(joint.observation), self.actions(joint.previous_action), joint.shift)
+
+    def by_member(self, rows: Tensor) -> Tensor:
+        return rows.reshape(-1, self.count, rows.shape[-1])
 
     def _state_rows(self, joint: Observation, repeats: int) -> Observation:
         if not isinstance(joint, Window):
             return self.state(joint).repeat_interleave(repeats, dim=0)
-        picks = joint.time.repeat_interleave(repeats), joint.sequence.repeat_interleave(repeats)
-        return Window(self.state(joint.observation), joint.previous_action, *picks)
-
-    def _by_member(self, rows: Tensor) -> Tensor:
-        return rows.reshape(-1, self.count, rows.shape[-1])
+        return Window(
+            self.state(joint.observation)[:, :, None], joint.previous_action[:, :, None], joint.shift, repeats
+        )
 
 
 def joint_action(actors: Sequence[tuple[View, Network]], observation: Observation) -> Tensor:
@@ -101,6 +90,8 @@ def joint_action(actors: Sequence[tuple[View, Network]], observation: Observatio
 def assemble(choices: Sequence[tuple[View, Tensor]]) -> Tensor:
     """Each policy's (batch, member, action) in its place in the joint action."""
     view, first = choices[0]
+    if view.role.team.solo:
+        return first[:, 0]
     action = first.new_empty(len(first), view.role.team.action_size)
     for view, choice in choices:
         action[:, view.action_columns] = choice

@@ -31,15 +31,6 @@ class Normalizer(nn.Module):
         scale = (self.variance + VARIANCE_EPSILON).rsqrt()
         return ((observation - self.mean.float()) * scale.float()).clamp(-OBSERVATION_CLIP, OBSERVATION_CLIP)
 
-    def update(self, observations: Tensor) -> None:
-        """Take in (row, feature) more observations."""
-        if observations.numel():
-            variance, mean = torch.var_mean(observations.double(), dim=0, correction=0)
-            self.count += len(observations)
-            share, shift = len(observations) / self.count, mean - self.mean
-            self.variance += share * (variance - self.variance + (1 - share) * shift.square())
-            self.mean += share * shift
-
 
 class ImageEncoder(nn.Module):
     """Convolutions that halve an image until it is at most 8 x 8. Stacked frames are more channels."""
@@ -114,11 +105,6 @@ class ObservationEncoder(nn.Module):
             self.core = RecurrentCore(memory, self.size + action_size, memory_size)
             self.size += memory_size
 
-    def observe(self, observations: Tensor) -> None:
-        """Add (row, feature) observations to the statistics."""
-        if isinstance(self.normalizer, Normalizer):
-            self.normalizer.update(observations[:, self.vector_columns])
-
     def _encode(self, observation: Tensor) -> Tensor:
         if not self.encoders:
             return self.normalizer(observation)
@@ -130,9 +116,10 @@ class ObservationEncoder(nn.Module):
             if self.core:
                 raise TypeError("a network with memory needs the steps before; act through Agent.act or ddpg.load")
             return self._encode(observation)
-        encoded = self._encode(observation.observation)
-        remembered = self.core.sequence(torch.cat([encoded, observation.previous_action], dim=-1))
-        return torch.cat([encoded, remembered], dim=-1)[observation.time, observation.sequence]
+        encoded = self._encode(observation.observation)  # (sequence, time, member, feature)
+        inputs = torch.cat([encoded, observation.previous_action], dim=-1).transpose(0, 1)
+        remembered = self.core.sequence(inputs.flatten(1, 2)).unflatten(1, inputs.shape[1:3]).transpose(0, 1)
+        return observation.rows_of(torch.cat([encoded, remembered], dim=-1))
 
     def step(self, observation: Tensor, previous_action: Tensor, state: Any) -> tuple[Tensor, Any]:
         """One step of `forward` with memory: (batch, feature) in, and the features and the next state out."""

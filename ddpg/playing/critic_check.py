@@ -53,9 +53,9 @@ class CriticCheck:
             return episode.observation, episode.next_observation
         seen = np.concatenate([episode.observation[:1], episode.next_observation])
         previous_action = np.concatenate([np.zeros_like(episode.action[:1]), episode.action])
-        time = torch.arange(len(episode.action))
-        window = Window(torch.from_numpy(seen[:, None]), torch.from_numpy(previous_action[:, None]), time, 0 * time)
-        return window, window._replace(time=time + 1)
+        shift = torch.zeros(1, len(episode.action))
+        window = Window(torch.from_numpy(seen[None]), torch.from_numpy(previous_action[None]), shift)
+        return window, window._replace(shift=shift + 1)
 
     @torch.no_grad()
     def _values(self, observation: Any, action: np.ndarray) -> np.ndarray:

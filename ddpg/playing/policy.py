@@ -12,7 +12,7 @@ from ddpg.envs.codec import BadValueError, Codec
 from ddpg.envs.sampler import Sampler
 from ddpg.envs.spaces import ActionScale
 from ddpg.errors import InputError
-from ddpg.learning.players import Player, make_player
+from ddpg.learning.players import Player
 from ddpg.learning.view import View, joint_action
 from ddpg.playing.saved import SavedPolicies
 
@@ -38,7 +38,16 @@ class Actors:
         return (self._raw.from_env(action) if self._raw else action).clip(-1, 1)
 
     def new_player(self) -> Player:
-        return make_player(self.networks, 1, self.act)
+        return _RawPlayer(self.networks, self._raw) if self._raw else Player(self.networks, 1)
+
+
+class _RawPlayer(Player):
+    def __init__(self, actors: Sequence[tuple[View, Any]], scale: ActionScale) -> None:
+        super().__init__(actors, 1)
+        self._scale = scale
+
+    def act(self, observation: np.ndarray) -> np.ndarray:
+        return self._scale.from_env(super().act(observation)).clip(-1, 1)
 
 
 class Policy:

@@ -10,6 +10,7 @@ from ddpg.replay import kernels
 from ddpg.replay.store import Replay
 
 Array = TypeVar("Array")
+_SHORTEST = 4
 
 
 class Batch(NamedTuple, Generic[Array]):
@@ -30,10 +31,19 @@ def empty_batch(team: Team, size: int) -> Batch[np.ndarray]:
     return Batch(*(np.zeros((size, width), np.float32) for width in widths))
 
 
+def empty_windows(team: Team, size: int, steps: int, reaches: tuple[int, int]) -> Batch[np.ndarray]:
+    """`size` sequences of `steps` rows. The observations and the next ones are shifted by up to these `reaches`."""
+    shapes = [
+        [(size, steps + reach, team.observation_size), (size, steps + reach, team.action_size), (size, steps)]
+        for reach in reaches
+    ]
+    first, following = (Window(*(np.zeros(shape, np.float32) for shape in own)) for own in shapes)  # type: ignore[arg-type]
+    return empty_batch(team, size * steps)._replace(observation=first, next_observation=following)
+
+
 class Batcher:
     def __init__(self, replay: Replay, n_step: int, gamma: float) -> None:
         self.replay, self.n_step, self.gamma = replay, int(n_step), float(gamma)
-        self._widths = replay.team.observation_size, replay.team.action_size, len(replay.team.agents)
 
     def draw(self, size: int, shares: Sequence[float]) -> np.ndarray:
         """Rows from the lanes and then each recording, in these shares."""
@@ -44,45 +54,52 @@ class Batcher:
         return np.concatenate([self.replay.draw(n, source) for n, source in zip(counts, sources, strict=True) if n])
 
     def transitions(self, rows: np.ndarray) -> Batch[np.ndarray]:
-        return self.gather(rows, with_observations=True)[0]
+        self.gather(rows, batch := empty_batch(self.replay.team, len(rows)))
+        return batch
+
+    def window_shape(self, length: int, steps: int, burn_in: int) -> tuple[int, tuple[int, int]]:
+        """The steps and reaches that hold windows of this length. There are few, since each shape is compiled."""
+        length = max(_SHORTEST, 1 << (length - 1).bit_length())
+        return min(steps, length), (min(burn_in, length), min(burn_in + self.n_step, length))
 
     def sequences(
         self, rows: np.ndarray, steps: int, burn_in: int, generator: np.random.Generator
     ) -> Batch[np.ndarray]:
         """A window of up to `steps` steps around each row, after up to `burn_in` that only warm the memory.
 
-        A window never leaves its episode, so no reset falls inside. The batch has a row for each step that
-        counts; burn-in and padding are masked by having none.
+        A window never leaves its episode, so no reset falls inside. Nobody is present in the rows that pad a short one.
         """
         replay = self.replay
         behind, ahead = replay.extent(rows)
         # Not starting at the row itself gives an episode's first steps their share of windows.
         lead = np.minimum(generator.integers(steps, size=len(rows)), behind)
         warm, count = np.minimum(burn_in, behind - lead), np.minimum(steps, lead + ahead)
-        first, last_time = replay.moved(rows, -lead - warm), warm + lead + ahead
+        first, last_time = replay.moved(rows, -lead - warm)[:, None], (warm + lead + ahead)[:, None]
+        steps, reaches = self.window_shape(min(int(last_time.max()), steps + burn_in + self.n_step), steps, burn_in)
 
-        sequence, offset = np.nonzero(np.arange(count.max()) < count[:, None])
-        time = warm[sequence] + offset
-        step_rows = replay.moved(first[sequence], time)
-        batch, next_rows = self.gather(step_rows, with_observations=False)
-        next_time = time + replay.age[next_rows] - replay.age[step_rows]
-
-        times = np.minimum(np.arange(next_time.max() + 1)[:, None], last_time)  # padding repeats the last row
+        times = np.minimum(np.arange(steps + reaches[1]), last_time)  # padding repeats the last row
         grid = replay.moved(first, times)
         observation = replay.observations(grid.ravel()).reshape(*grid.shape, -1)
         began = replay.age[grid] > 0
-        began[0] &= behind > lead + warm  # the action before a window may have been overwritten
+        began[:, 0] &= behind > lead + warm  # the action before a window may have been overwritten
         previous_action = replay.action[replay.moved(grid, -began.astype(np.int64))] * began[..., None]
-        window = Window(observation, previous_action, time, sequence)
-        return batch._replace(observation=window, next_observation=window._replace(time=next_time))
 
-    def gather(self, rows: np.ndarray, with_observations: bool) -> tuple[Batch[np.ndarray], np.ndarray]:
-        """The transitions that start at `rows`, and the rows that they end at."""
-        replay, count = self.replay, len(rows)
-        seen = np.empty((2 * with_observations, count, self._widths[0]), np.float32)
-        action, next_rows = np.empty((count, self._widths[1]), np.float32), np.empty(count, np.int64)
-        by_agent = np.empty((4, count, self._widths[2]), np.float32)
-        inputs = (replay.store, replay.segments, replay.rings, rows, self.n_step, self.gamma)
-        kernels.transitions(*inputs, seen, action, by_agent, next_rows)
-        first, following = (seen[0], seen[1]) if with_observations else (None, None)
-        return Batch(first, action, by_agent[0], by_agent[1], following, by_agent[2], by_agent[3]), next_rows
+        is_real = np.arange(steps) < count[:, None]
+        step_rows = replay.moved(first, warm[:, None] + np.arange(steps) * is_real).ravel()
+        batch = empty_batch(replay.team, len(step_rows))
+        taken = replay.age[self.gather(step_rows, batch, with_observations=False)] - replay.age[step_rows]
+        batch.present[~is_real.ravel()] = 0
+        shift, seen = np.repeat(warm, steps).reshape(-1, steps).astype(np.float32), steps + reaches[0]
+        following = Window(observation, previous_action, shift + taken.reshape(-1, steps).astype(np.float32))
+        return batch._replace(
+            observation=Window(observation[:, :seen], previous_action[:, :seen], shift), next_observation=following
+        )
+
+    def gather(self, rows: np.ndarray, batch: Batch[np.ndarray], with_observations: bool = True) -> np.ndarray:
+        """Fill an `empty_batch` with the transitions that start at `rows`. Returns the rows that they end at."""
+        replay, next_rows = self.replay, np.empty(len(batch.action), np.int64)
+        if len(rows) != len(next_rows):
+            raise ValueError(f"{len(rows)} rows do not fit a batch of {len(next_rows)}")
+        inputs = (replay.store, replay.segments, replay.rings, rows, self.n_step, self.gamma, with_observations)
+        kernels.transitions(*inputs, *batch, next_rows)
+        return next_rows

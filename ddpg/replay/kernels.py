@@ -197,13 +197,17 @@ def transitions(
     rows: ndarray,
     n_step: int,
     gamma: float,
-    observations: ndarray,
+    with_observations: bool,
+    observation: ndarray,
     action: ndarray,
-    by_agent: ndarray,
+    reward: ndarray,
+    discount: ndarray,
+    next_observation: ndarray,
+    present: ndarray,
+    next_present: ndarray,
     next_rows: ndarray,
 ) -> None:
-    """The n-step transitions that start at `rows`. `observations` gets the first and the next, unless it is empty."""
-    reward, discount, present, next_present = by_agent[0], by_agent[1], by_agent[2], by_agent[3]
+    """The n-step transitions that start at `rows`."""
     _, _, stored_action, stored_reward, status, _ = store
     agents = status.shape[1]
     for sample in range(len(rows)):
@@ -227,6 +231,6 @@ def transitions(
             present[sample, agent] = status[first, agent] != ABSENT
             next_present[sample, agent] = goes_on
             discount[sample, agent] = weight if goes_on else 0.0
-    if len(observations):
-        read(store, segments, rings, rows, observations[0])
-        read(store, segments, rings, next_rows, observations[1])
+    if with_observations:
+        read(store, segments, rings, rows, observation)
+        read(store, segments, rings, next_rows, next_observation)

@@ -10,9 +10,9 @@ _SIDE_PER_PIXEL_OF_SHIFT = 21  # 4 pixels at 84, as in DrQ
 
 
 def shift_images(observation: np.ndarray | Tensor, team: Team, generator: np.random.Generator) -> None:
-    """Shift each sample of (..., sample, joint observation) in place, repeating the edge. Its frames move alike."""
-    samples = observation.shape[-2]
-    frames = torch.as_tensor(observation).view(-1, samples, team.frames, observation.shape[-1] // team.frames)
+    """Shift each sample of (sample, ..., joint observation) in place, repeating the edge. Its frames move alike."""
+    samples = observation.shape[0]
+    frames = torch.as_tensor(observation).view(samples, -1, team.frames, observation.shape[-1] // team.frames)
     for image in team.images:
         pixels = frames[..., image.start : image.stop].unflatten(-1, image.shape)
         axes = (4, 5) if image.channels_first else (3, 4)
@@ -21,6 +21,6 @@ def shift_images(observation: np.ndarray | Tensor, team: Team, generator: np.ran
         for axis, shifts in zip(axes, generator.integers(-most, most + 1, (samples, 2)).T, strict=True):
             side = pixels.shape[axis]
             picks = torch.from_numpy((np.arange(side) + shifts[:, None]).clip(0, side - 1))
-            shape = [samples if number == 1 else side if number == axis else 1 for number in range(pixels.ndim)]
+            shape = [samples if number == 0 else side if number == axis else 1 for number in range(pixels.ndim)]
             shifted = shifted.gather(axis, picks.to(pixels.device, non_blocking=True).view(shape).expand_as(pixels))
         pixels.copy_(shifted)

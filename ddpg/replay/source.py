@@ -9,7 +9,7 @@ import torch
 from ddpg.common.seeds import Stream, derive_seed
 from ddpg.common.team import Team
 from ddpg.config import FrozenConfig
-from ddpg.replay.batches import Batch, Batcher
+from ddpg.replay.batches import Batch, Batcher, empty_batch, empty_windows
 from ddpg.replay.buffer import single_step
 from ddpg.replay.gpu_copy import GpuCopy, has_room
 from ddpg.replay.hindsight import Goals, relabelled
@@ -34,7 +34,7 @@ class BatchSource:
         is_plain = not goals and not self.has_memory
         self.gpu_copy = GpuCopy(replay, device) if is_plain and has_room(replay, device) else None
         self.generator = np.random.default_rng(derive_seed(config.seed, Stream.BATCHES))
-        self._rows = self._windows = np.zeros(0, np.int64)  # of the last batch: what was drawn, and each step's window
+        self._rows = np.zeros(0, np.int64)  # of the last batch
 
     def compile(self) -> None:
         """Run the kernels once on a scratch replay, so that the first real step does not wait for them."""
@@ -47,37 +47,42 @@ class BatchSource:
             scratch.observations(rows)
             scratch.extent(rows)
 
-    def sample(self) -> Batch[np.ndarray]:
+    def example(self) -> Batch[np.ndarray]:
+        """An empty batch. With memory it has the shortest windows; longer episodes will bring longer ones."""
+        if not self.has_memory:
+            return empty_batch(self.replay.team, self.size)
+        shape = self.batcher.window_shape(1, self.settings.sequence_steps, self.settings.burn_in_steps)
+        return empty_windows(self.replay.team, self.size, *shape)
+
+    def sample(self, buffer: Batch[np.ndarray] | None = None) -> Batch[np.ndarray]:
+        """Plain transitions are drawn into the `buffer`, if there is one."""
         settings, shares = self.settings, self.shares
-        if not len(self.replay):  # before the first live step, even a recording with no share is all there is
+        if not self.replay.steps:  # before the first live step, even a recording with no share is all there is
             shares = [0, *(shares[1:] if any(shares[1:]) else [1] * len(shares[1:]))]
         self._rows = rows = self.batcher.draw(self.size, shares)
         if self.has_memory:
             batch = self.batcher.sequences(rows, settings.sequence_steps, settings.burn_in_steps, self.generator)
-            pictures, self._windows = [batch.observation.observation], batch.observation.sequence
         elif self.goals:
             batch = relabelled(self.batcher, self.goals, rows, settings.hindsight == "final", self.generator)
-            pictures = [batch.observation, batch.next_observation]
         else:
-            batch = self._transitions(rows)
-            pictures = [batch.observation, batch.next_observation]
-        for observation in pictures if self.replay.team.images else ():
-            shift_images(observation, self.replay.team, self.generator)
+            next_rows = self.batcher.gather(rows, batch := buffer or self.example(), not self.gpu_copy)
+            if self.gpu_copy:
+                first, following = self.gpu_copy.observations(np.concatenate([rows, next_rows])).chunk(2)
+                batch = batch._replace(observation=first, next_observation=following)
+        if self.replay.team.images:
+            # The first window is a view of the next one.
+            both = (
+                [batch.next_observation.observation] if self.has_memory else [batch.observation, batch.next_observation]
+            )
+            for observation in both:
+                shift_images(observation, self.replay.team, self.generator)
         return batch
-
-    def _transitions(self, rows: np.ndarray) -> Batch[np.ndarray]:
-        batch, next_rows = self.batcher.gather(rows, with_observations=not self.gpu_copy)
-        if not self.gpu_copy:
-            return batch
-        first, following = self.gpu_copy.observations(np.concatenate([rows, next_rows])).chunk(2)
-        return batch._replace(observation=first, next_observation=following)
 
     def prioritize(self, errors: np.ndarray) -> None:
         """Take the errors of the last batch. A window's largest counts for the step that it was drawn around."""
-        if self.has_memory:
-            by_step, errors = errors, np.zeros(len(self._rows), np.float32)
-            np.fmax.at(errors, self._windows, by_step)
-        self.replay.priorities.update(self._rows, errors)
+        self.replay.priorities.update(
+            self._rows, np.fmax.reduce(errors.reshape(self.size, -1), axis=1) if self.has_memory else errors
+        )
 
     def state_dict(self) -> dict[str, Any]:
         return {"generator": self.generator.bit_generator.state, "goals": self.goals and self.goals.state_dict()}

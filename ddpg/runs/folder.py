@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import cache
 from importlib import metadata
 from itertools import count
 from pathlib import Path
@@ -45,9 +46,10 @@ def numbered(folder: Path, pattern: str) -> list[int]:
     return sorted((int(match[1]) for name in names if (match := expression.fullmatch(name))), reverse=True)
 
 
+@cache
 def library_versions() -> dict[str, str]:
     versions = {"ddpg": __version__, "python": platform.python_version()}
-    for library in ("torch", "numpy", "numba", *_ENVIRONMENT_LIBRARIES):
+    for library in ("torch", "numpy", "numba", "llvmlite", *_ENVIRONMENT_LIBRARIES):
         if found := next(iter(metadata.distributions(name=library)), None):
             versions[library] = found.version
     return versions

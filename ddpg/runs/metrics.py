@@ -9,29 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from ddpg.common.columns import COLUMNS
 from ddpg.common.files import write_atomically
 from ddpg.common.tables import Table
 from ddpg.errors import InputError
 from ddpg.runs.folder import METRICS, TENSORBOARD
 
 AGENT_PREFIX = "score/"
-COLUMNS = (
-    "step",
-    "episode",
-    "score",
-    "episode_steps",
-    "success",
-    "evaluation_return",
-    "evaluation_std",
-    "evaluation_success_rate",
-    "updates",
-    "critic_loss",
-    "mean_q",
-    "actor_loss",
-    "saturated_share",
-    "noise_sigma",
-    "seconds",
-)
 Row = dict[str, float | None]
 
 
@@ -41,12 +25,25 @@ class Metrics:
     def __init__(self, folder: Path, agents: Sequence[str]) -> None:
         self.path = folder / METRICS
         self.columns = [*COLUMNS, *(AGENT_PREFIX + agent for agent in agents)]
-        header = io.StringIO()
-        csv.writer(header, lineterminator="\n").writerow(self.columns)
-        self.content = bytearray(header.getvalue().encode())
+        self.content = bytearray(_header(self.columns))
         self._length_on_disk = -1
 
+    @property
+    def newest(self) -> Row:
+        """The last row, with None for its empty cells."""
+        if not (start := self.content.rfind(b"\n", 0, -1) + 1):
+            return {}
+        cells = self.content[start:-1].decode().split(",")
+        return {
+            name: None if not cell else int(cell) if cell.isdigit() else float(cell)
+            for name, cell in zip(self.columns, cells, strict=True)
+        }
+
     def add(self, row: Row) -> None:
+        if new := [name for name in row if name not in self.columns]:  # those that an update logs
+            rows = self.content[len(_header(self.columns)) :].replace(b"\n", b"," * len(new) + b"\n")
+            self.columns += new
+            self.content, self._length_on_disk = bytearray(_header(self.columns) + rows), -1
         cells = ("" if row.get(column) is None else repr(row[column]) for column in self.columns)
         self.content += (",".join(cells) + "\n").encode()
         self.flush()
@@ -76,6 +73,12 @@ class Metrics:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.content, self._length_on_disk = bytearray(state["content"]), -1
+        self.columns = next(csv.reader(io.StringIO(self.content.decode())))
+
+
+def _header(columns: Sequence[str]) -> bytes:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerow(columns)
+    return text.getvalue().encode()
 
 
 class TensorBoard:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ddpg.common.columns import LEARNING_COLUMNS
 from ddpg.common.files import check_format
 from ddpg.errors import DamagedFileError
 from ddpg.replay import Replay
@@ -20,7 +21,7 @@ from ddpg.runs.folder import RESUME, numbered
 
 log = logging.getLogger("ddpg")
 
-FORMAT = 1
+FORMAT = 2
 STATES_KEPT = 3
 _STATE, _PIECE = "state_{}.zip", "replay_{}.zip"
 
@@ -72,7 +73,7 @@ class ResumeStore:
         if self.number != numbers[0]:
             log.warning("Going back to an earlier save; what was trained after it will be trained again.")
         self.pieces = readable[self.number]["pieces"]
-        return readable[self.number]["run"]
+        return _upgraded(readable[self.number])
 
     def fill(self, replay: Replay) -> None:
         """Put the open state's rows into an empty replay, a piece at a time."""
@@ -112,3 +113,12 @@ class ResumeStore:
             for number in numbered(self.folder, pattern):
                 if number < oldest:
                     (self.folder / pattern.format(number)).unlink()
+
+
+def _upgraded(saved: dict[str, Any]) -> dict[str, Any]:
+    """The run's state as the newest format has it."""
+    run = saved["run"]
+    if saved["format"] == 1:  # its history held the sums of the losses
+        means = dict(zip(LEARNING_COLUMNS, zip(*run["history"].pop("losses"), strict=True), strict=True))
+        run["agent"]["update"] = {"means": means, "own": []}
+    return run

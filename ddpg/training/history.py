@@ -1,4 +1,4 @@
-"""What a run has measured: scores, losses, evaluations and time."""
+"""What a run has measured: scores, evaluations and time."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,6 @@ import numpy as np
 
 from ddpg.common.team import Role
 from ddpg.envs.sampler import Rollout
-from ddpg.learning.learner import Losses
 
 RECENT_EPISODES = 10
 
@@ -22,21 +21,6 @@ class History:
         self.evaluation_step = 0
         self.evaluation_return: float | None = None
         self.best_return: float | None = None
-        self._sums, self._counts = [0.0] * len(Losses._fields), [0] * len(Losses._fields)
-
-    def add_losses(self, reports: Sequence[Losses[float]]) -> None:
-        for report in reports:
-            for index, value in enumerate(report):
-                if value is not None:
-                    self._sums[index] += value
-                    self._counts[index] += 1
-
-    def take_losses(self) -> dict[str, float | None]:
-        """The means since the last call."""
-        totals = zip(Losses._fields, self._sums, self._counts, strict=True)
-        means = {name: total / count if count else None for name, total, count in totals}
-        self._sums, self._counts = [0.0] * len(means), [0] * len(means)
-        return means
 
     def add_episode(self, rollout: Rollout) -> None:
         self.scores.append(rollout.score)
@@ -62,13 +46,11 @@ class History:
         return {
             "scores": np.array([self.scores, *self.policy_scores]),
             "evaluation": [self.evaluation_step, self.evaluation_return, self.best_return],
-            "losses": [self._sums, self._counts],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.scores, *self.policy_scores = state["scores"].tolist()
         self.evaluation_step, self.evaluation_return, self.best_return = state["evaluation"]
-        self._sums, self._counts = state["losses"]
 
 
 class Clock:
@@ -95,8 +77,8 @@ class Clock:
     def _switch(self, running: bool) -> None:
         self._banked, self._since = self.seconds, time.perf_counter() if running else None
 
-    def note_update(self, step: int) -> None:
-        self.first_update = self.first_update or (step, self.seconds)
+    def note_first_update(self, step: int) -> None:
+        self.first_update = step, self.seconds
 
     def steps_per_second(self, steps: int) -> float:
         """From the first update on, once there are steps after it."""

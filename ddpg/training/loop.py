@@ -28,7 +28,7 @@ def train_run(
                 action = agent.act(sampler.observation)
 
                 # Step, while the updates that this step earns run beside the environment.
-                updater.start(agent.updates_earned(coming_steps=len(action)))
+                updater.start(agent.updates_earned(coming_steps=len(action)), agent.steps)
                 step = sampler.step(action)
                 updater.join()
 
@@ -37,11 +37,11 @@ def train_run(
                 ended = begin_next_episodes(agent, sampler, step)
 
             # Update, if any are left that could not start before the step.
-            updater.start(agent.updates_earned())
+            updater.start(agent.updates_earned(), agent.steps)
             updater.join()
 
             # Report.
-            run.report(updater.take_losses(agent.steps), ended)
+            run.report(ended)
             stopped = bool(callback and ended and run.call_back(callback, ended))
             if watch and (now := time.monotonic()) >= next_watch:
                 next_watch = now + WATCH_EVERY_SECONDS

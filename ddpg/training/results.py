@@ -18,6 +18,7 @@ class Progress:
     train_seconds: float
     steps_per_second: float
     fraction_done: float  # of the nearest limit
+    metrics: dict[str, float | None]  # the newest row of metrics.csv
 
 
 @dataclass(frozen=True)

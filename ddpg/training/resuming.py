@@ -34,7 +34,9 @@ def require_resumable(folder: Path) -> None:
         return
     if has_results(folder):
         raise InputError(f"{folder}: holds no resume state; start a new run from its weights with --actor {folder}")
-    is_complete = load_cfg(folder / CONFIG) == load_config(folder / CONFIG).model_dump()
+    stored, config = load_cfg(folder / CONFIG), load_config(folder / CONFIG)
+    # An earlier release wrote every section too, but not the settings that have been added since.
+    is_complete = stored.keys() == Config.model_fields.keys() and stored == config.model_dump(exclude_unset=True)
     if not is_complete or any((folder / name).exists() for name in (METRICS, FIGURE)):
         raise InputError(f"{folder}: is not a run's folder; to train on its config, use --config {folder / CONFIG}")
 

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,6 @@ import numpy as np
 
 from ddpg.agent.team_agent import TeamAgent
 from ddpg.envs.sampler import Rollout
-from ddpg.learning.learner import Losses
 from ddpg.networks.blueprint import KINDS
 from ddpg.playing.evaluation import success_rate
 from ddpg.playing.policy import play
@@ -44,19 +43,19 @@ class Run:
         self.metrics = Metrics(self.folder, () if agent.team.solo else agent.team.agents)
         self.row_listeners: list[Callable[[Row], None]] = [self.metrics.add]
         self.episode_listeners: list[Callable[[int, Rollout], None]] = []
+        self._evaluation_player: Any = self.evaluation_sampler and agent.new_player()
         self.stop = StopRequest()
         self._saved_at = time.monotonic()
 
-    def report(self, losses: Sequence[Losses[float]], ended: Ended) -> None:
-        """Take in what the updates measured, and write a row of metrics for each episode that has ended."""
-        if losses:
-            self.history.add_losses(losses)
-            self.clock.note_update(self.agent.steps)
+    def report(self, ended: Ended) -> None:
+        """Write a row of metrics for each episode that has ended."""
+        if self.agent.updater.count and not self.clock.first_update:
+            self.clock.note_first_update(self.agent.steps)
         for rollout in ended:
             if rollout:
                 self._end_episode(rollout)
             else:
-                self._write_row(self.history.take_losses())
+                self._write_row(self.agent.updater.take_means())
 
     def _end_episode(self, rollout: Rollout) -> None:
         history, team = self.history, self.agent.team
@@ -66,7 +65,7 @@ class Run:
         row: Row = {"score": rollout.score, "episode_steps": rollout.steps, "success": rollout.success}
         if not team.solo:
             row |= {AGENT_PREFIX + name: value for name, value in zip(team.agents, rollout.returns, strict=True)}
-        self._write_row(row | history.take_losses() | {"noise_sigma": self.agent.sigma})
+        self._write_row(row | self.agent.updater.take_means() | {"noise_sigma": self.agent.sigma})
         every = self.config.checkpoint.every_episodes
         if every and len(history.scores) % every == 0:
             self._checkpoint()
@@ -94,7 +93,7 @@ class Run:
         """On the same episodes every time. If a signal cuts it short, it is still due after a resume."""
         if not (sampler := self.evaluation_sampler):
             return
-        rollouts, player = [], self.agent.new_player()
+        rollouts, player = [], self._evaluation_player
         sampler.count_anew(f"step {self.agent.steps}, evaluation step")
         with self.clock.running(False):
             for episode in range(self.config.evaluation.episodes):
@@ -139,7 +138,7 @@ class Run:
         scores = (history.scores[episode - 1] if episode else None, history.recent_score)
         returns = (history.evaluation_return, history.best_return)
         pace = (self.clock.seconds, self.clock.steps_per_second(steps), self.fraction_done())
-        return Progress(self.folder, *counts, *scores, *returns, *pace)
+        return Progress(self.folder, *counts, *scores, *returns, *pace, self.metrics.newest)
 
     def result(self) -> TrainResult:
         now = {name: value for name, value in vars(self.progress()).items() if name in TrainResult.__annotations__}

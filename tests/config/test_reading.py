@@ -81,7 +81,7 @@ def test_ordinary_spellings_give_the_same_config(variant):
         ("noise: {final_sigma: 0}", "c.yaml:1: .*both or neither"),
         ("model: {action_layer: 3}", "c.yaml:1: model.action_layer is 3"),
         ("model: {memory: gru}\nreplay: {hindsight: yes}", "c.yaml:2: replay.hindsight.*cannot be combined.*memory"),
-        ("model: {memory: lstm}\nbackend: fused", "c.yaml:2: .*model.memory runs only on the torch learner"),
+        ("agent: {final_lr_share: 0.1}", "c.yaml:1: .*lr_decay_steps"),
         ("env: {wrappers: [{nmae: 'a:B'}]}", "c.yaml:1: env.wrappers.*unknown key nmae"),
         ("data: {input: x.csv}\ntraining: {episodes: 5}", "c.yaml:2: training.episodes needs live episodes"),
         ("backend: fused\ndevice: cuda", "c.yaml:1: .*only on a CPU"),

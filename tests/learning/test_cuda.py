@@ -10,20 +10,16 @@ import ddpg
 from ddpg.common.team import Image, Step, Team
 from ddpg.errors import InputError
 from ddpg.learning import cuda_graph
-from ddpg.learning.choice import random_batch
 from ddpg.learning.cuda_graph import GraphLearner
 from ddpg.learning.hardware import choose_hardware
-from ddpg.learning.update import TorchLearner
+from ddpg.learning.learner import TorchLearner
+from ddpg.learning.trials import random_batch
 from ddpg.replay import Replay, gpu_copy, source
 from tests.helpers import assert_same_run, config_of, needs_gpu, task, train
 from tests.learning.test_learners import MIXED, SOLO, assert_learners_agree, build, update
 
 EVERYTHING = ("agent={algorithm: td3, bc_weight: 0.4, max_grad_norm: 1}", "replay.prioritized=true")
 PICTURES = Team(("a",), (2 * 195,), (2,), 0, True, 2, (Image(2, (8, 8, 3), False),))
-
-
-def graphed(policies, config):
-    return GraphLearner(TorchLearner(policies, config))
 
 
 class Tape(TorchDispatchMode):
@@ -63,7 +59,7 @@ def test_an_update_repeated_from_a_tape_is_the_same_update(monkeypatch, team):
     monkeypatch.setattr(cuda_graph, "capture", Tape.capture)
     monkeypatch.setattr(cuda_graph, "run_on_side_stream", lambda work, device: work())
     results = []
-    for kind in (TorchLearner, graphed):
+    for kind in (TorchLearner, GraphLearner):
         (learner, parts), generator, errors = build(kind, config_of(*EVERYTHING), team), np.random.default_rng(0), []
         for number in range(14):
             batch = random_batch(team, 16, generator)
@@ -84,7 +80,6 @@ def test_neither_sampling_nor_an_update_reads_from_the_device(monkeypatch, team)
     batch = source.BatchSource(replay, config, [1], None, torch.device("meta")).sample()
     assert batch.observation.is_meta
     learner, _ = build(TorchLearner, config, team, "meta")
-    learner.observe(seen.observation, status)
     learner.start(batch, batch.action, True)
     with pytest.raises(NotImplementedError, match="meta"):
         update(learner, batch, batch.action)
@@ -129,7 +124,7 @@ def test_a_graph_that_cannot_be_used_is_never_ignored_in_silence(caplog):
 
 @needs_gpu
 @pytest.mark.parametrize("team", [SOLO, MIXED])
-@pytest.mark.parametrize("kind", [TorchLearner, graphed])
+@pytest.mark.parametrize("kind", [TorchLearner, GraphLearner])
 def test_cuda_agrees_with_the_cpu(team, kind):
     assert_learners_agree(config_of(*EVERYTHING), team, (kind, "cuda"))
 

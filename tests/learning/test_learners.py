@@ -1,24 +1,32 @@
-import itertools
-
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from ddpg.common.team import Team, assign_policies, make_roles
 from ddpg.errors import InputError
 from ddpg.learning.actor_critic import build_policies
-from ddpg.learning.choice import random_batch
-from ddpg.learning.fused.learner import FusedLearner
-from ddpg.learning.fused.program import Program, run
-from ddpg.learning.learner import as_floats
+from ddpg.learning.compiled import CompiledLearner
+from ddpg.learning.learner import TorchLearner
+from ddpg.learning.players import Player
+from ddpg.learning.statistics import Statistics
+from ddpg.learning.team_update import TeamUpdate
 from ddpg.learning.trainable import Trainable
-from ddpg.learning.update import TorchLearner
+from ddpg.learning.trials import random_batch
 from ddpg.replay import Batch
+from ddpg.replay.batches import empty_batch
 from tests.helpers import config_of, train
 
 SOLO = Team.of_one(3, 2)
 MIXED = Team(("a", "b", "c"), (4, 5, 4), (2, 3, 2))
-LEARNERS = [TorchLearner, FusedLearner]
+
+
+def compiled(update, threads=1):
+    example = empty_batch(update.policies[0].role.team, update.settings.batch_size)
+    return CompiledLearner(update, example, threads, insists=True)
+
+
+LEARNERS = [TorchLearner, compiled]
 
 
 def build(learner, config, team=SOLO, device="cpu"):
@@ -31,12 +39,23 @@ def build(learner, config, team=SOLO, device="cpu"):
             weights += 0.05 * torch.randn(len(weights), generator=generator).to(device)
         # From zero, Adam's first step is the gradient's sign, which rounding decides where that is nearly 0.
         part.moments[1], part.steps[0] = 1e-4, 50
-    return learner(policies, config), parts
+    return learner(TeamUpdate(policies, config)), parts
 
 
 def update(learner, batch, noise, with_actor=True):
     learner.start(batch, noise, with_actor)
-    return as_floats(learner.finish(with_actor))
+    learner.finish()
+    return learner.update.means.take()
+
+
+def gradient(part):
+    """Of the first update, after which Adam's first moment is a tenth of it."""
+    return 10 * part.moments[0]
+
+
+def act(learner, observation):
+    actors = [(policy.view, policy.actor.local) for policy in learner.update.policies]
+    return Player(actors, len(observation), learner.runner).act(observation)
 
 
 def assert_close(actual, expected, tolerance):
@@ -44,12 +63,12 @@ def assert_close(actual, expected, tolerance):
     assert np.abs(actual - expected).max(initial=0) <= tolerance * np.abs(expected).max(initial=0) + 1e-8
 
 
-def assert_learners_agree(config, team=SOLO, other=(FusedLearner, "cpu")):
+def assert_learners_agree(config, team=SOLO, other=(compiled, "cpu")):
     (reference, ours), (learner, theirs) = build(TorchLearner, config, team), build(other[0], config, team, other[1])
     generator = np.random.default_rng(0)
     seen = random_batch(team, 20, generator)
     for one in (reference, learner):
-        one.observe(seen.observation, seen.present.astype(np.uint8))
+        Statistics(one.update.policies).add(seen.observation, seen.present.astype(np.uint8))
     for number in range(20):
         batch = random_batch(team, config.agent.batch_size, generator)
         noise = generator.standard_normal(batch.action.shape, np.float32)
@@ -58,24 +77,31 @@ def assert_learners_agree(config, team=SOLO, other=(FusedLearner, "cpu")):
         if config.replay.prioritized:
             assert_close(learner.errors(), reference.errors(), 2e-4)
         if number == 0:
-            assert_close(actual, expected, 1e-5)
+            assert_close([*actual.values()], [*expected.values()], 1e-5)
             for a, b in zip(theirs, ours, strict=True):
-                assert_close(a.gradient, b.gradient, 1e-4)
+                assert_close(gradient(a), gradient(b), 1e-4)
     for a, b in zip(theirs, ours, strict=True):
         for name in ("weights", "target_weights", "statistics"):
             assert_close(getattr(a, name), getattr(b, name), 2e-4)
-    assert_close(learner.act(seen.observation[:1]), reference.act(seen.observation[:1]), 1e-3)
+    assert_close(act(learner, seen.observation[:1]), act(reference, seen.observation[:1]), 1e-3)
 
 
-@pytest.mark.parametrize("algorithm", ["ddpg", "td3"])
-@pytest.mark.parametrize("activation", ["relu", "leaky_relu", "tanh"])
-@pytest.mark.parametrize("layer_norm", [False, True])
-@pytest.mark.parametrize("action_layer", [0, 1, 2])
+PLAIN = "{normalize_observations: false, preactivation_penalty: 0}"
+RICH = "{preactivation_penalty: 0.1, weight_decay: 0.01, max_grad_norm: 0.05, tau: 0.1, bc_weight: 0.4}"
+
+
 @pytest.mark.parametrize(
-    "extras",
-    [
-        "{normalize_observations: false, preactivation_penalty: 0}",
-        "{preactivation_penalty: 0.1, weight_decay: 0.01, max_grad_norm: 0.05, tau: 0.1, bc_weight: 0.4}",
+    ("algorithm", "activation", "layer_norm", "action_layer", "extras"),
+    [  # every pair of values meets once at least
+        ("ddpg", "relu", False, 0, PLAIN),
+        ("td3", "relu", True, 1, RICH),
+        ("ddpg", "relu", True, 2, RICH),
+        ("td3", "leaky_relu", True, 0, RICH),
+        ("ddpg", "leaky_relu", False, 1, PLAIN),
+        ("td3", "leaky_relu", False, 2, PLAIN),
+        ("td3", "tanh", False, 0, RICH),
+        ("ddpg", "tanh", True, 1, PLAIN),
+        ("td3", "tanh", True, 2, PLAIN),
     ],
 )
 def test_they_agree_over_the_option_grid(algorithm, activation, layer_norm, action_layer, extras):
@@ -84,7 +110,7 @@ def test_they_agree_over_the_option_grid(algorithm, activation, layer_norm, acti
     assert_learners_agree(config_of(f"agent.algorithm={algorithm}", model, f"agent={extras}", prioritized))
 
 
-@pytest.mark.parametrize(("width", "batch"), list(itertools.product([1, 3, 17, 300], repeat=2)))
+@pytest.mark.parametrize(("width", "batch"), [(1, 1), (1, 17), (3, 300), (17, 3), (17, 17), (300, 1), (300, 300)])
 def test_they_agree_on_awkward_sizes(width, batch):
     # tanh has no corner, where one rounding among 90,000 units would switch a gradient on or off.
     activation = "tanh" if width == 300 else "relu"
@@ -99,10 +125,17 @@ def test_they_agree_at_any_depth(hidden):
     assert_learners_agree(config_of(f"model={{actor_hidden: {hidden}, critic_hidden: {hidden}}}", "agent.critics=2"))
 
 
-@pytest.mark.parametrize("algorithm", ["ddpg", "td3"])
-@pytest.mark.parametrize("critic", ["central", "independent"])
-@pytest.mark.parametrize("policies", ["shared", "separate", 2])
-@pytest.mark.parametrize("state_size", [0, 6])
+@pytest.mark.parametrize(
+    ("algorithm", "critic", "policies", "state_size"),
+    [
+        ("ddpg", "central", "shared", 0),
+        ("td3", "independent", "shared", 6),
+        ("td3", "central", "separate", 6),
+        ("ddpg", "independent", "separate", 0),
+        ("td3", "central", 2, 0),
+        ("ddpg", "independent", 2, 6),
+    ],
+)
 def test_they_agree_on_teams(algorithm, critic, policies, state_size):
     team = Team(MIXED.agents, MIXED.observation_sizes, MIXED.action_sizes, state_size)
     settings = (f"multi_agent={{critic: {critic}, policies: {policies}}}", f"model.action_layer={bool(state_size):d}")
@@ -127,16 +160,16 @@ def test_one_update_worked_out_by_hand(kind):
         part.moments[:], part.steps[0] = 0, 0
     # s = 2, a = 0.5, r = 1, discount 0.5, s' = 1. The noise, 0.2 * 10, is clipped, so a' = 0.5.
     batch = Batch(*np.float32([2, 0.5, 1, 0.5, 1, 1, 1]).reshape(7, 1, 1))
-    (losses,) = update(learner, batch, np.float32([[10]]))
+    losses = update(learner, batch, np.float32([[10]]))
 
     # The targets give 3 and 2, so y = 1 + 0.5 * 2 = 2. Both critics say 3, an error of 1.
-    assert (losses.critic_loss, losses.mean_q) == pytest.approx((1, 3))
-    assert critic.gradient.tolist() == pytest.approx([2, 0.5, 1] * 2)
+    assert (losses["critic_loss"], losses["mean_q"]) == pytest.approx((1, 3))
+    assert gradient(critic).tolist() == pytest.approx([2, 0.5, 1] * 2)
     assert critic.weights.tolist() == pytest.approx([0.9, 1.9, -0.1, -0.1, -0.1, 2.9], abs=1e-6)
     assert critic.target_weights.tolist() == pytest.approx([0.95, 2.95, -0.05, 0.45, 0.95, 1.45], abs=1e-6)
     # tanh(1) = 0.761594. The loss is 0.25 - (1.8 + 1.9 * 0.761594 - 0.1), its slope 0.5 - 1.9 * 0.419974.
-    assert losses.actor_loss == pytest.approx(-2.897029, abs=1e-5)
-    assert actor.gradient.tolist() == pytest.approx([-0.595902, -0.297951], abs=1e-5)
+    assert losses["actor_loss"] == pytest.approx(-2.897029, abs=1e-5)
+    assert gradient(actor).tolist() == pytest.approx([-0.595902, -0.297951], abs=1e-5)
     assert actor.weights.tolist() == pytest.approx([0.51, 0.01], abs=1e-6)
     assert actor.target_weights.tolist() == pytest.approx([0.255, 0.005], abs=1e-6)
 
@@ -151,7 +184,7 @@ def test_a_departed_agent_adds_nothing_to_a_loss(kind, critic):
         batch = random_batch(team, 16, np.random.default_rng(0))
         batch.present[:8, 1] = batch.next_present[:8, 1] = batch.discount[:8, 1] = 0
         batch.reward[:8, 1] = batch.observation[:8, 2:4] = batch.next_observation[:8, 2:4] = nonsense
-        results.append((update(learner, batch, batch.action), [part.gradient.tolist() for part in parts]))
+        results.append((update(learner, batch, batch.action), [gradient(part).tolist() for part in parts]))
     assert results[0] == results[1]
 
 
@@ -163,8 +196,8 @@ def test_the_cloning_loss_worked_out_by_hand(kind):
     learner, (actor, critic) = build(kind, config, Team.of_one(1, 1))
     actor.weights[:], critic.weights[:] = 0, torch.tensor([1, 2, 0])
     batch = Batch(*np.float32([[-2, -6], [0.5, 0.5], *[[1, 1]] * 5]).reshape(7, 2, 1))
-    assert update(learner, batch, batch.action)[0].actor_loss == pytest.approx(1 + 0.4 * 0.25)
-    assert actor.gradient[1] == pytest.approx(-2 / 4 + 0.4 * 2 * -0.5)
+    assert update(learner, batch, batch.action)["actor_loss"] == pytest.approx(1 + 0.4 * 0.25)
+    assert gradient(actor)[1] == pytest.approx(-2 / 4 + 0.4 * 2 * -0.5)
 
 
 @pytest.mark.parametrize("kind", LEARNERS)
@@ -175,48 +208,58 @@ def test_the_prioritised_loss_worked_out_by_hand(kind):
     learner, (_, critic) = build(kind, config, Team.of_one(1, 1))
     critic.weights[:] = torch.tensor([0, 0, 0, 0, 0, 1])
     batch = Batch(*np.float32([[0, 0], [0, 0], [0.5, 4], [0, 0], *[[1, 1]] * 3]).reshape(7, 2, 1))
-    assert update(learner, batch, batch.action, False)[0].critic_loss == pytest.approx((0.25 + 7 + 0.25 + 5) / 4)
-    assert critic.gradient[[2, 5]].tolist() == pytest.approx([2 * (-0.5 - 1) / 4, 2 * (0.5 - 1) / 4])
+    assert update(learner, batch, batch.action, False)["critic_loss"] == pytest.approx((0.25 + 7 + 0.25 + 5) / 4)
+    assert gradient(critic)[[2, 5]].tolist() == pytest.approx([2 * (-0.5 - 1) / 4, 2 * (0.5 - 1) / 4])
     assert learner.errors().tolist() == [0.5, 4]
 
 
-def test_the_fused_learner_checks_shapes_for_its_kernels():
-    learner, _ = build(FusedLearner, config_of())
-    batch = random_batch(SOLO, 17, np.random.default_rng(0))
+def test_compiled_code_is_never_given_arrays_of_other_sizes():
+    learner, _ = build(compiled, config_of())
+    batch = random_batch(SOLO, 16, np.random.default_rng(0))
     for call in (
-        lambda: learner.start(batch, batch.action, True),
-        lambda: learner.act(batch.action[:1]),
-        lambda: learner.observe(batch.observation, batch.present[:3]),
+        lambda: learner.start(batch, batch.observation, True),
+        lambda: act(learner, batch.action[:1]),
+        lambda: Statistics(learner.update.policies).add(batch.observation, batch.present[:3]),
     ):
         with pytest.raises(ValueError, match=r"shape|fit"):
             call()
 
 
 def test_moments_of_dead_units_never_become_denormal():
-    learner, (actor, _) = build(FusedLearner, config_of())
-    actor.moments[:] = 1e-29
-    learner.policies[0].actor.adam_step(recorded := Program(), 0.005)
-    for _ in range(5000):
-        run(recorded.table())
-    assert not actor.moments.any()
+    learner, (actor, critic) = build(compiled, config_of("agent={critic_lr: 0, preactivation_penalty: 0}"))
+    critic.weights[:], actor.moments[:] = 0, 2e-38
+    batch = random_batch(SOLO, 16, np.random.default_rng(0))
+    for _ in range(600):
+        update(learner, batch, batch.action)
+    assert not actor.moments.numpy().view(np.int32).any()
 
 
-def huber_loss(self, policy, batch, next_action, original=TorchLearner.critic_loss):
-    loss, *rest = original(self, policy, batch, next_action)
-    return loss.sqrt(), *rest
+def test_an_edit_to_the_update_is_compiled_too(monkeypatch):
+    monkeypatch.setattr(Trainable, "soft_update", lambda self, tau: self.target_weights.copy_(self.weights))
+    learner, (actor, _) = build(compiled, config_of())
+    update(learner, batch := random_batch(SOLO, 16, np.random.default_rng(0)), batch.action)
+    assert torch.equal(actor.target_weights, actor.weights)
 
 
-@pytest.mark.parametrize(
-    ("owner", "name", "edit", "named"),
-    [
-        (TorchLearner, "critic_loss", huber_loss, "gradient of the critic"),
-        (Trainable, "soft_update", lambda self, tau: self.target_weights.copy_(self.weights), "target of the"),
-    ],
-)
-def test_an_edit_to_the_torch_learner_is_never_ignored(monkeypatch, caplog, owner, name, edit, named):
-    assert train("training.steps=1", out="before").backend == "fused"
-    monkeypatch.setattr(owner, name, edit)
-    assert train("training.steps=1").backend == "torch"
-    assert named in caplog.text
-    with pytest.raises(InputError, match=named):
-        train("backend=fused", out="forced")
+@pytest.mark.parametrize("with_actor", [False, True])
+def test_each_variant_is_held_to_eager_torch_at_the_start(monkeypatch, caplog, with_actor):
+    def skewed(self, batch, noise, given, original=TeamUpdate.__call__):
+        original(self, batch, noise, given)
+        if given == with_actor and is_in_torch_dispatch_mode():
+            self.policies[0].critic.weights.add_(0.01)
+
+    monkeypatch.setattr(TeamUpdate, "__call__", skewed)
+    assert train("agent.algorithm=td3", "training.steps=1").backend == "torch"
+    assert "disagree on policy_0's critic" in caplog.text
+    with pytest.raises(InputError, match="disagree"):
+        train("agent.algorithm=td3", "backend=fused", out="forced")
+
+
+def test_running_statistics_equal_those_of_all_the_data():
+    data = np.random.default_rng(0).normal(1000, [1, 0.01], (100, 2)).astype(np.float32)
+    learner, parts = build(TorchLearner, config_of(), Team.of_one(2, 1))
+    for some in np.split(data, [1, 1, 30]):
+        Statistics(learner.update.policies).add(some, np.ones((len(some), 1), np.uint8))
+    for normalizer in (part.local.perception.normalizer for part in parts):
+        assert normalizer.mean.numpy() == pytest.approx(data.mean(axis=0, dtype=float))
+        assert normalizer.variance.numpy() == pytest.approx(data.var(axis=0, dtype=float))

@@ -1,4 +1,3 @@
-import threading
 from types import SimpleNamespace
 
 import gymnasium
@@ -7,16 +6,14 @@ import pytest
 
 import ddpg
 from ddpg.common.machine import idle_seconds
+from ddpg.compiler import threads as thread_pool
+from ddpg.compiler.threads import Governor
 from ddpg.errors import RunError
-from ddpg.learning.choice import random_batch
-from ddpg.learning.fused import edges, program
-from ddpg.learning.fused import threads as thread_pool
-from ddpg.learning.fused.learner import FusedLearner
-from ddpg.learning.fused.threads import Governor
+from ddpg.learning.compiled import CompiledLearner
 from ddpg.learning.hardware import choose_hardware
-from ddpg.replay import kernels
-from tests.helpers import assert_same_run, config_of, train
-from tests.learning.test_learners import MIXED, SOLO, build, update
+from ddpg.learning.trials import random_batch
+from tests.helpers import assert_same_run, config_of, train, wait_until
+from tests.learning.test_learners import MIXED, SOLO, build, compiled, update
 
 
 @pytest.fixture
@@ -25,11 +22,11 @@ def always_together(monkeypatch):
 
 
 def learnt(config, team, threads, updates=30):
-    learner, parts = build(lambda *arguments: FusedLearner(*arguments, threads), config, team)
+    learner, parts = build(lambda update: compiled(update, threads), config, team)
     generator, losses = np.random.default_rng(0), []
     for number in range(updates):
         batch = random_batch(team, config.agent.batch_size, generator)
-        losses += update(learner, batch, batch.action, number % 2 == 1)
+        losses.append(update(learner, batch, batch.action, number % 2 == 1))
     tensors = [tensor for part in parts for tensor in (part.weights, part.target_weights, part.moments)]
     return losses, learner.errors().tolist(), [tensor.numpy().tobytes() for tensor in tensors]
 
@@ -65,7 +62,7 @@ def test_it_works_alone_where_no_thread_may_start(always_together, monkeypatch):
 
 
 def test_an_agent_completes_an_interrupted_update_before_it_is_used(always_together, monkeypatch):
-    def interrupt(self, with_actor):
+    def interrupt(self):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(thread_pool.ThreadPool, "_help", lambda self, thread: None)
@@ -73,29 +70,18 @@ def test_an_agent_completes_an_interrupted_update_before_it_is_used(always_toget
     whole, cut = (ddpg.Agent(1, 1, cfg=config_of("threads=2", "training.warmup_steps=0")) for _ in range(2))
     whole.step([1], [0], 1, [1], False)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(FusedLearner, "finish", interrupt)
+        patch.setattr(CompiledLearner, "finish", interrupt)
         cut.step([1], [0], 1, [1], False)
     assert cut.act([1], add_noise=False) == whole.act([1], add_noise=False)
 
 
-def test_a_helper_completes_a_run_that_nobody_joins():
-    action, noise = np.zeros((1, 1), np.float32), np.ones((1, 1))
-    recorded, board = program.Program(), program.new_board()
-    for sigma in (0.5, 0.25):
-        recorded.add(edges.add_noise, action, noise, sigma)
-    tables = (recorded.table(),) * 2
-    program.post(board, 0, 2)
-    for _ in range(2):  # the second finds every call claimed
-        helper = threading.Thread(target=program.follow, args=(tables, board, 1, 2))
-        helper.start()
-        helper.join()
-        assert action.item() == 0.75
-
-
-def test_a_program_refuses_a_kernel_whose_answer_it_would_lose():
-    values = np.zeros(1, np.float32)
-    with pytest.raises(TypeError, match="returns a value"):
-        program.Program().add(kernels.prioritize, values, np.zeros(1, np.int64), values, 0.4, 100.0)
+def test_a_helper_completes_a_run_that_nobody_joins(always_together):
+    learner, (actor, _) = build(lambda update: compiled(update, 2), config_of())
+    batch = random_batch(SOLO, 16, np.random.default_rng(0))
+    learner.start(batch, batch.action, True)
+    wait_until(lambda: actor.steps == 51)
+    learner.finish()
+    assert actor.steps == 51
 
 
 def test_a_whole_run_is_the_same_when_its_threads_come_and_go(monkeypatch):

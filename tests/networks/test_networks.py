@@ -1,9 +1,8 @@
-import numpy as np
 import pytest
 import torch
 
 from ddpg import Actor, Critic
-from ddpg.networks.encoder import Normalizer, RecurrentCore
+from ddpg.networks.encoder import RecurrentCore
 from ddpg.sequences import unroll_rnn
 
 
@@ -30,12 +29,3 @@ def test_the_whole_sequence_kernel_equals_unrolling(kind):
     resets[3] = 1
     apart = torch.cat([core.sequence(inputs[:4]), core.sequence(inputs[4:])])
     torch.testing.assert_close(apart, unroll_rnn(core, inputs, resets))
-
-
-def test_running_statistics_equal_those_of_all_the_data():
-    data = np.random.default_rng(0).normal(1000, [1, 0.01], (100, 2))
-    normalizer = Normalizer(2)
-    for part in np.split(data, [1, 1, 30]):
-        normalizer.update(torch.tensor(part))
-    assert normalizer.mean.numpy() == pytest.approx(data.mean(axis=0))
-    assert normalizer.variance.numpy() == pytest.approx(data.var(axis=0))

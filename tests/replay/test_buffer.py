@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ddpg import ReplayBuffer
-from ddpg.common.team import Status, Step, Team
+from ddpg.common.team import Status, Step, Team, Window
 from ddpg.errors import InputError
 from ddpg.replay import Batcher, Replay
 
@@ -93,19 +93,24 @@ def test_windows_hold_consecutive_steps_of_one_episode(lanes, lane_size, n_step,
     *_, models = fill(replay, script)
     batch = Batcher(replay, n_step, GAMMA).sequences(replay.draw(400), steps, burn_in, np.random.default_rng(0))
     window, next_window = batch.observation, batch.next_observation
-    picked = [one.observation[one.time, one.sequence] for one in (window, next_window)]
-    flat = batch._replace(observation=picked[0], next_observation=picked[1])
+    is_real = batch.present.reshape(window.shift.shape) > 0
+    sequences, places = is_real.nonzero()
+    times, next_times = (one.shift[is_real].astype(int) + places for one in (window, next_window))
+    flat = type(batch)(*(field if isinstance(field, Window) else field[is_real.ravel()] for field in batch))._replace(
+        observation=window.observation[sequences, times],
+        next_observation=next_window.observation[sequences, next_times],
+    )
     assert set(as_rows(flat)) == {row for model in models for row in model.transitions(n_step)}
     stored = {row[0] for model in models for row in model.rows if row[2] is not None}
     for sequence in range(0, 400, 20):
-        times, last = window.time[window.sequence == sequence], next_window.time[window.sequence == sequence].max()
-        seen, before = window.observation[: last + 1, sequence, 0], window.previous_action[: last + 1, sequence, 0]
+        own, last = times[sequences == sequence], next_times[sequences == sequence].max()
+        seen, before = (array[sequence, : last + 1, 0] for array in next_window[:2])
         assert np.diff(seen).tolist() == [1] * last
         assert before[1:].tolist() == (-seen[:-1]).tolist()
         has_past = seen[0] - 1 in stored
         assert before[0] == (1 - seen[0] if has_past else 0)
-        assert len(times) <= steps
-        assert times[0] == burn_in if has_past else times[0] <= burn_in
+        assert len(own) <= steps
+        assert own[0] == burn_in if has_past else own[0] <= burn_in
 
 
 def test_sampling_is_uniform_although_lanes_fill_unequally():

@@ -14,6 +14,7 @@ SPARSE = "training.updates_per_step=0.2"  # for the torch learner, which is slow
 SEQUENCES = "replay={sequence_steps: 4, burn_in_steps: 2}"
 LEAVING = "env={id: tests.games, kwargs: {agents: 3, lengths: [2, 7, 4]}}"
 SPREAD = "env={id: mpe2.simple_spread_v4, kwargs: {continuous_actions: true}}"
+OWN_UPDATE = "agent={update: 'tests.own_updates:Restless', update_kwargs: {sigma: 0.2}}"
 CONFIGS = {
     "ddpg": [SHORT],
     "torch": [SHORT, "backend=torch", "agent.algorithm=td3", SPARSE],
@@ -27,6 +28,9 @@ CONFIGS = {
     "parameter noise, two environments": [SHORT, "noise.kind=parameter", "env.num_envs=2"],
     "sparse checkpoints": [SHORT, "checkpoint={every_episodes: 3, keep: 2}"],
     "own networks": [SHORT, SPARSE, "model={actor: 'tests.own_networks:Actor', critic: 'tests.own_networks:Critic'}"],
+    "own update, falling rates": [SHORT, OWN_UPDATE, "agent={final_lr_share: 0.1, lr_decay_steps: 300}"],
+    "own update, team with memory": [LEAVING, SPARSE, SEQUENCES, OWN_UPDATE, "model.memory=gru"],
+    "own eager update": [SHORT, SPARSE, "agent.update=tests.own_updates:Counting"],
     "async": [SHORT, "env={num_envs: 2, vectorization: async}"],
     "lunar lander": ["env.id=LunarLanderContinuous-v3", "env.kwargs.enable_wind=true"],
     "bipedal walker": ["env={id: BipedalWalker-v3, max_episode_steps: 90}"],

@@ -113,11 +113,6 @@ def test_no_folder_is_made_for_a_run_that_cannot_start(setting, message):
     assert names(".") == []
 
 
-def test_own_networks_take_the_torch_learner_and_say_so(caplog):
-    assert train("model.critic=tests.own_networks:Critic", "training.steps=110").backend == "torch"
-    assert "Using the torch learner: your own network" in caplog.text
-
-
 def test_a_run_starts_from_weights_with_their_architecture():
     first = train("training.steps=200", "model.activation=tanh", "agent.algorithm=td3")
     with Launch() as launch:

@@ -3,10 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import torch
 
 from ddpg.common.machine import idle_seconds
-from ddpg.learning.fused import program
-from ddpg.learning.fused.program import Program
+from ddpg.compiler import runtime
+from ddpg.compiler.program import Executable
 
 SPELL_SECONDS = 0.05  # many time slices, so that a spell shows what other processes leave us
 MOST_SPELLS = 64
@@ -51,22 +54,30 @@ class Governor:
 class ThreadPool:
     """Runs programs on up to `threads` threads, the caller's among them. Idle helpers fall asleep."""
 
-    def __init__(self, programs: Sequence[Program], threads: int) -> None:
-        self.programs, self.threads = programs, threads
-        self.tables = tuple(one.table() for one in programs)
-        self.board, self.governor = program.new_board(), Governor()
-        self._pool = ThreadPoolExecutor(max(threads - 1, 1), "ddpg-learner")
+    def __init__(self, programs: Sequence[Executable], threads: int) -> None:
+        self.programs, self.threads, self.governor = programs, threads, Governor()
+        self._pool = ThreadPoolExecutor(max(threads - 1, 1), "ddpg-helper")
         self._helpers: list[Future[None] | None] = [None] * (threads - 1)
-        program.prepare(self.tables, self.board, threads > 1)
+        self._board = torch.zeros(runtime.BOARD_WORDS, dtype=torch.int64)
+        self._board[runtime.DONE] = 1
+        directory = [threads, len(programs), *(word for program in programs for word in program.words)]
+
+        def entries(kernel: Any, count: int) -> list[Callable[[], None]]:
+            return [programs[0].entry(kernel, [self._board.data_ptr(), n, *directory]) for n in range(count)]
+
+        if threads > 1:
+            self._post, self._follow = entries(runtime.Post(), len(programs)), entries(runtime.Follow(), threads)
+            (self._join,) = entries(runtime.Join(), 1)
 
     def start(self, which: int) -> None:
         """Begin a program, which may go on in the background until `join`. The one before must be over."""
         if self._helpers:
             self.governor.count_run()
         if not (self._helpers and self.governor.together):
-            program.run(self.tables[which])
+            self.programs[which]()
             return
-        program.post(self.board, which, len(self.tables))
+        self.programs[which].draw()
+        self._post[which]()
         for number, helper in enumerate(self._helpers):
             if helper is None or helper.done():
                 try:
@@ -77,7 +88,7 @@ class ThreadPool:
 
     def join(self) -> None:
         if self.threads > 1 and self.governor.together:
-            program.join(self.tables, self.board, self.threads)
+            self._join()
 
     def _help(self, thread: int) -> None:
-        program.follow(self.tables, self.board, thread, self.threads)
+        self._follow[thread]()

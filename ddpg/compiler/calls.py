@@ -1,0 +1,158 @@
+"""Stage 4, second half: each group as calls of kernels. A kernel steps evenly, so tables are cut into runs."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ddpg.compiler import kernels, tiles
+from ddpg.compiler.addresses import runs, strides_of
+from ddpg.compiler.emitter import Kernel, Target
+from ddpg.compiler.graph import POINTWISE
+from ddpg.compiler.layout import Layout, Pointer
+from ddpg.compiler.plan import LANES, ROWS, Op
+from ddpg.compiler.scheduling import Group
+
+_FEW_RUNS = 8
+
+
+class Call(NamedTuple):
+    kernel: Kernel
+    arguments: list[Pointer | int]
+    extent: int  # of the kernel's outer loop, any part of which can be run alone; on rows it counts the slabs
+    work: int  # about how many vector instructions all of that takes
+
+
+class Calls:
+    def __init__(self, layout: Layout, target: Target) -> None:
+        self.layout, self.target, self.at = layout, target, layout.pointer
+        self.samples, self.slabs = layout.plan.samples, -(-layout.plan.samples // LANES)
+
+    def of(self, group: Group) -> Iterator[Call]:
+        op = group.ops[0]
+        return self.pointwise(group.ops) if op.name in POINTWISE else getattr(self, op.name)(op)
+
+    def kind(self, place: int) -> str:
+        return self.layout.plan.block_of(place).kind
+
+    def pointwise(self, ops: list[Op]) -> Iterator[Call]:
+        tables: list[np.ndarray] = []
+        values: dict[bytes, int] = {}  # by table: a step's number, or minus one less than the number of a table to load
+        steps = []
+        for op in ops:
+            for table in op.reads:
+                if table.tobytes() not in values:
+                    tables.append(table)
+                    values[table.tobytes()] = -len(tables)
+            is_stored, inputs = op.target in self.layout.starts, tuple(values[table.tobytes()] for table in op.reads)
+            tables += [op.out] * is_stored
+            is_wide = self.kind(op.out[0]) not in (ROWS, "float32")
+            steps.append(kernels.Step(op.name, inputs, is_wide, len(tables) - 1 if is_stored else None))
+            values[op.out.tobytes()] = len(steps) - 1
+        cuts = [*runs(tables)]
+        if len(cuts) > _FEW_RUNS:  # a transposed copy steps evenly in the order of its source
+            order = np.argsort(tables[0], kind="stable")
+            if len(others := [*runs(reordered := [table[order] for table in tables])]) < len(cuts):
+                cuts, tables = others, reordered
+        for start, count, strides in cuts:
+            operands = tuple((self.kind(table[start]), stride) for table, stride in zip(tables, strides, strict=True))
+            if ops[0].per_sample:
+                pointers = [self.at(table[start]) for table in tables]
+                yield Call(
+                    kernels.OnRows(tuple(steps), operands),
+                    [count, *pointers],
+                    self.slabs,
+                    self.slabs * count * len(steps),
+                )
+                continue
+            whole = count // LANES * LANES if set(strides) <= {0, 1} else 0
+            for lanes, first, stop in ((LANES, start, start + whole), (1, start + whole, start + count)):
+                if extent := (stop - first) // lanes:
+                    pointers = [self.at(table[first]) for table in tables]
+                    yield Call(kernels.OnCells(tuple(steps), operands, lanes), [*pointers], extent, extent * len(steps))
+
+    def fold(self, op: Op) -> Iterator[Call]:
+        (table,), (outs, terms) = op.reads, op.reads[0].shape
+        strides, pointers = strides_of(table), [self.at(table[0, 0]), self.at(op.out[0])]
+        assert strides
+        if op.per_sample:
+            yield Call(
+                kernels.FoldRows(op.how, terms, *strides), [outs, *pointers], self.slabs, self.slabs * table.size
+            )
+        else:
+            yield Call(
+                kernels.FoldCells(op.how, terms, strides[0], self.kind(op.out[0])), [*pointers], outs, table.size // 4
+            )
+
+    def total(self, op: Op) -> Iterator[Call]:
+        for start, count, (stride, _) in runs([op.reads[0], op.out]):
+            arguments: list[Pointer | int] = [stride, self.at(op.reads[0][start]), self.at(op.out[start])]
+            yield Call(kernels.Total(op.how, self.samples), arguments, count, count * (self.slabs + 10))
+
+    def load(self, op: Op) -> Iterator[Call]:
+        cells, rows = (op.reads[0], op.out) if op.name == "load" else (op.out, op.reads[0])
+        for start, count, strides in runs([cells, rows]):
+            arguments: list[Pointer | int] = [
+                self.samples,
+                count,
+                op.step,
+                *strides,
+                self.at(cells[start]),
+                self.at(rows[start]),
+            ]
+            yield Call(
+                kernels.Transfer(op.name == "load", self.kind(cells[start])),
+                arguments,
+                self.slabs,
+                self.samples * count,
+            )
+
+    save = load
+
+    def layer(self, op: Op) -> Iterator[Call]:
+        x, weights, *bias = op.reads
+        (inputs, units), strides = weights.shape, strides_of(weights)
+        assert strides
+        pairs = self.target.sums >= tiles.SUMS_FOR_PAIRS
+        for member, (first, size, count) in _with_tiles(len(x), units, self.target.sums // (1 + pairs)):
+            pointers = [self.at(place) for place in (x[member, 0], op.out[member, first], weights[0, first])]
+            kernel = tiles.Layer(size, strides[0], strides[1], bool(bias), pairs and self.slabs > 1)
+            arguments = [inputs, count, *pointers, *(self.at(table[first]) for table in bias)]
+            yield Call(kernel, arguments, self.slabs, self.slabs * inputs * size * count)
+
+    def transpose(self, op: Op) -> Iterator[Call]:
+        inputs = op.reads[0].shape[1]
+        for rows, out in zip(op.reads[0], op.out, strict=True):
+            for first, size, count in ((0, LANES, inputs // LANES), (inputs // LANES * LANES, inputs % LANES, 1)):
+                if size and count:
+                    arguments = [count, self.at(rows[first]), self.at(out[first])]
+                    yield Call(tiles.Transpose(size), arguments, self.slabs, self.slabs * count * 6 * LANES)
+
+    def outer(self, op: Op) -> Iterator[Call]:
+        (left, right), (units, inputs) = op.reads, op.out.shape
+        panel = LANES * (2 if self.target.sums >= tiles.SUMS_FOR_PAIRS else 1)
+        for column, width, panels in ((0, panel, inputs // panel), (inputs // panel * panel, inputs % panel, 1)):
+            vectors = -(-width // LANES)
+            for _, (first, size, count) in _with_tiles(
+                bool(width and panels), units, self.target.sums * LANES // panel
+            ):
+                members = [
+                    self.at(place) for pair in zip(left[:, first], right[:, column], strict=True) for place in pair
+                ]
+                arguments = [self.samples, inputs, panels, len(left), self.at(op.out[first, column]), *members]
+                yield Call(
+                    tiles.Outer(size, width),
+                    arguments,
+                    count,
+                    len(left) * self.samples * panels * vectors * size * count,
+                )
+
+
+def _with_tiles(members: int, units: int, most: int) -> Iterator[tuple[int, tuple[int, int, int]]]:
+    """For each member, the first unit, size and count of as few tiles as will do, of two sizes that differ by one."""
+    count = -(-units // most)
+    size, larger = divmod(units, count)
+    for member in range(members):
+        if larger:
+            yield member, (0, size + 1, larger)
+        yield member, (larger * (size + 1), size, count - larger)

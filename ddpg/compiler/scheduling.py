@@ -1,0 +1,134 @@
+"""Stage 3: drop what nothing needs, fuse pointwise operations, and sort all into stages that threads can share.
+
+A stage is of one of three kinds, and each waits for the one before:
+- SERIAL: small operations on cells, in order, on one thread.
+- PER_SAMPLE: operations on rows, in order. Each slab of samples goes through them on its own.
+- PARALLEL: large operations on cells, and sums over the samples. None depends on another, and each can be cut anywhere.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ddpg.compiler.addresses import INDEX_BITS, INDEX_MASK
+from ddpg.compiler.graph import POINTWISE
+from ddpg.compiler.plan import Op, Plan
+
+SERIAL, PER_SAMPLE, PARALLEL = KINDS = ("serial", "per sample", "parallel")
+_LARGE = 1024  # cells
+_MOST_FUSED, _REACH = 48, 4
+
+
+@dataclass(eq=False)
+class Group:
+    """One operation, or pointwise ones that share a loop and pass their values in registers."""
+
+    ops: list[Op]
+    position: int
+    after: set["Group"] = field(default_factory=set)
+
+    @property
+    def kind(self) -> str:
+        op = self.ops[0]
+        return (
+            PER_SAMPLE
+            if op.per_sample
+            else PARALLEL
+            if op.name in ("outer", "total") or op.out.size >= _LARGE
+            else SERIAL
+        )
+
+
+@dataclass
+class Stage:
+    kind: str
+    groups: list[Group]
+
+    def __str__(self) -> str:
+        return "\n".join([f"{self.kind}:", *("  " + "\n    ".join(map(str, group.ops)) for group in self.groups)])
+
+
+def schedule(plan: Plan) -> list[Stage]:
+    levels: dict[Group, int] = {}
+    by_level = defaultdict(list)
+    for group in fuse(prune(plan)):
+        level = 0
+        for earlier in group.after:
+            is_in_order = earlier.kind == group.kind == SERIAL or (
+                earlier.kind == group.kind == PER_SAMPLE and not _saves(earlier, group)
+            )
+            level = max(level, levels[earlier] + (not is_in_order))
+        levels[group] = level + (KINDS.index(group.kind) - level) % len(KINDS)
+        by_level[levels[group]].append(group)
+    return [Stage(groups[0].kind, groups) for _, groups in sorted(by_level.items())]
+
+
+def _saves(*groups: Group) -> bool:
+    """Saving writes cells, which any slab may read."""
+    return any(group.ops[0].name == "save" for group in groups)
+
+
+def prune(plan: Plan) -> list[Op]:
+    """The operations that the caller's tensors depend on, cut down to the rows that they depend on."""
+    needed = {number: np.zeros(block.size, bool) for number, block in enumerate(plan.blocks) if block.argument is None}
+    kept = []
+    for op in reversed(plan.ops):
+        if op.target in needed:
+            if not (wanted := needed[op.target][op.out & INDEX_MASK]).any():
+                continue
+            op = op if wanted.all() or not op.per_sample else _narrowed(op, wanted)
+        for block in op.sources & needed.keys():
+            for table in op.reads:
+                needed[block][table[table >> INDEX_BITS == block] & INDEX_MASK] = True
+        kept.append(op)
+    return kept[::-1]
+
+
+def _narrowed(op: Op, wanted: np.ndarray) -> Op:
+    if op.name in POINTWISE or op.name == "load":
+        return replace(op, reads=[table[wanted] for table in op.reads], out=op.out[wanted])
+    if op.name == "layer":
+        members, units = wanted.any(axis=1), np.flatnonzero(wanted.any(axis=0))
+        span = slice(units[0], units[-1] + 1)
+        return replace(
+            op, reads=[op.reads[0][members], *(table[..., span] for table in op.reads[1:])], out=op.out[members, span]
+        )
+    return op
+
+
+def fuse(ops: list[Op]) -> list[Group]:
+    groups: list[Group] = []
+    writers: dict[int, set[Group]] = defaultdict(set)
+    readers: dict[int, set[Group]] = defaultdict(set)
+    for op in ops:
+        after = set().union(*(writers[block] for block in op.sources), writers[op.target], readers[op.target])
+        # It may run with the last group that it waits for, or with any later one. A result that is made long before
+        # its use, as a backward pass's mask could be, would only have to be stored.
+        latest = max(after & {*groups[-_REACH:]}, key=lambda group: group.position, default=None)
+        home = next((group for group in (latest, *groups[-1:]) if group and _can_join(op, group)), None)
+        if home is None:
+            groups.append(home := Group([], len(groups)))
+        home.ops.append(op)
+        home.after |= after - {home}
+        writers[op.target].add(home)
+        for block in op.sources:
+            readers[block].add(home)
+    return groups
+
+
+def _can_join(op: Op, group: Group) -> bool:
+    first = group.ops[0]
+    if not (op.name in POINTWISE and first.name in POINTWISE and len(group.ops) < _MOST_FUSED):
+        return False
+    if (op.per_sample, op.out.size) != (first.per_sample, first.out.size):
+        return False
+    return all(_is_aligned(op, other) and _is_aligned(other, op) for other in group.ops)
+
+
+def _is_aligned(writer: Op, other: Op) -> bool:
+    """Whether each turn of a shared loop touches only what that turn of the `writer` writes, if anything."""
+    tables = [*other.reads, other.out] if writer.target in other.sources or writer.target == other.target else []
+    return all(
+        np.array_equal(table, writer.out) or not (table >> INDEX_BITS == writer.target).any() for table in tables
+    )

@@ -1,0 +1,61 @@
+"""What updates measure, summed on their own device until a row of metrics takes the means."""
+
+import math
+import re
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ddpg.common.columns import COLUMNS, LEARNING_COLUMNS
+from ddpg.errors import InputError
+
+MOST_COLUMNS = 64
+
+
+class Means:
+    def __init__(self, device: torch.device) -> None:
+        self.places = {name: place for place, name in enumerate(LEARNING_COLUMNS)}
+        self.sums = torch.zeros(MOST_COLUMNS, 2, dtype=torch.float64, device=device)  # and counts
+        self._on_host = self.sums.numpy().data if device.type == "cpu" else None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Means":
+        """A scratch copy shares the places, so that code which was traced on it serves this one."""
+        copy = Means(self.sums.device)
+        copy.places = self.places
+        return copy
+
+    def check_name(self, name: str) -> None:
+        """Spreadsheets and trackers take such a name as it is."""
+        if not (isinstance(name, str) and re.fullmatch(r"\w[\w ./-]*", name)):
+            raise InputError(f"self.log: {name!r} should be letters and digits, perhaps with any of _ . / - between")
+        if name in COLUMNS or name.startswith("score/"):
+            raise InputError(f"self.log: metrics.csv has a column {name} of its own; choose another name")
+        if name not in self.places and len(self.places) == MOST_COLUMNS:
+            raise InputError(
+                f"self.log: {name} is one name more than the {MOST_COLUMNS - len(LEARNING_COLUMNS)} it takes"
+            )
+
+    def add(self, name: str, value: Tensor) -> None:
+        sums = self.sums[self.places.setdefault(name, len(self.places))]
+        sums += torch.stack([value.detach(), torch.ones_like(value)])
+
+    def diverged(self) -> tuple[str, float] | None:
+        """A loss that has been NaN or inf since the means were last taken."""
+        sums: Any = self._on_host or self.sums[: len(LEARNING_COLUMNS)].cpu().numpy()
+        for name in ("critic_loss", "actor_loss"):
+            if not math.isfinite(total := sums[self.places[name], 0]):
+                return name, total
+        return None
+
+    def take(self) -> dict[str, float | None]:
+        means = {name: total / count if count else None for name, (total, count) in self.state_dict().items()}
+        self.sums.zero_()
+        return means
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(zip(self.places, self.sums[: len(self.places)].tolist(), strict=True))
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, sums in state.items():
+            self.sums[self.places.setdefault(name, len(self.places))] = torch.tensor(sums, dtype=torch.float64)
