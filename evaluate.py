@@ -1,8 +1,6 @@
 """Run `python evaluate.py --help` for the options."""
 
-import sys
-
-from ddpg.cli import main
+from ddpg.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main(script="evaluate"))
+    program("evaluate")

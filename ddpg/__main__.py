@@ -1,6 +1,4 @@
-import sys
-
-from ddpg.cli import main
+from ddpg.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

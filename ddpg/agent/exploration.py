@@ -17,7 +17,7 @@ PROCESSES: dict[str, Callable[..., Any]] = {
     "ou": lambda settings, shape, seed: OUNoise(shape, seed=seed, theta=settings.theta, sigma=1.0),
     "pink": lambda settings, shape, seed: PinkNoise(shape, seed=seed),
 }
-_LOW, _HIGH = np.array(-1, np.float32), np.array(1, np.float32)
+_FEW = 32  # numbers, on which plain floats are quicker than numpy's calls
 _erf = np.vectorize(math.erf, otypes=[np.float32])
 
 
@@ -32,9 +32,11 @@ class ActionNoise:
         return _erf(self.process.sample() / (self.process.deviation * math.sqrt(2)))
 
     def action(self, player: Player, observation: np.ndarray, sigma: float) -> np.ndarray:
-        action = player.act(observation)
-        action += sigma * self.process.sample()
-        return np.minimum(np.maximum(action, _LOW, out=action), _HIGH, out=action)  # `clip` takes twice as long
+        action, noise = player.act(observation), self.process.sample()
+        if action.size > _FEW:
+            return np.clip(action + sigma * noise, -1, 1).astype(np.float32)
+        sums = [a + sigma * n for a, n in zip(action.ravel().tolist(), noise.ravel().tolist(), strict=True)]
+        return np.array([-1.0 if x < -1 else 1.0 if x > 1 else x for x in sums], np.float32).reshape(action.shape)
 
     def reset(self, env: int) -> None:
         self.process.reset(env)

@@ -114,7 +114,7 @@ class TeamAgent:
 
     def updates_earned(self, coming_steps: int = 0) -> int:
         """In all, after these further steps. Those earn theirs early only if there is a live step to draw."""
-        training, steps = self.config.training, self.steps + (coming_steps if len(self.replay) else 0)
+        training, steps = self.config.training, self.steps + (coming_steps if self.replay.steps else 0)
         earned = int((steps - training.warmup_steps) * training.updates_per_step + 1e-9) if self.is_live else 0
         return self.offline_updates + max(earned, 0)
 

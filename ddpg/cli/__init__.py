@@ -1,6 +1,7 @@
 """The commands: arguments in, text out. Each imports its work only when it runs, so --help is instant."""
 
 import argparse
+import gc
 import signal
 import sys
 import traceback
@@ -8,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from types import FrameType, ModuleType
+from typing import NoReturn
 
 from ddpg import __version__
 from ddpg.cli import evaluate, export, plot, presets, record, study, train
@@ -23,6 +25,7 @@ COMMANDS: dict[str, ModuleType] = {
     "export": export,
     "study": study,
 }
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main(argv: Sequence[str] | None = None, script: str | None = None) -> int:
@@ -45,6 +48,14 @@ def main(argv: Sequence[str] | None = None, script: str | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, previous)
     return 1 if getattr(result, "failed", False) else 0
+
+
+def program(script: str | None = None) -> NoReturn:
+    """`main`, as all that this process does. Searching the libraries' objects for garbage would take it seconds."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = main(script=script)
+    gc.freeze()
+    sys.exit(status)
 
 
 def _parser(script: str | None) -> argparse.ArgumentParser:

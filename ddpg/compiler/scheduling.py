@@ -129,6 +129,5 @@ def _can_join(op: Op, group: Group) -> bool:
 def _is_aligned(writer: Op, other: Op) -> bool:
     """Whether each turn of a shared loop touches only what that turn of the `writer` writes, if anything."""
     tables = [*other.reads, other.out] if writer.target in other.sources or writer.target == other.target else []
-    return all(
-        np.array_equal(table, writer.out) or not (table >> INDEX_BITS == writer.target).any() for table in tables
-    )
+    low, high = (writer.out.min(), writer.out.max()) if tables else (0, 0)
+    return all(np.array_equal(table, writer.out) or not ((low <= table) & (table <= high)).any() for table in tables)

@@ -129,7 +129,13 @@ class Run:
         return target is not None and best is not None and best >= target
 
     def is_finished(self) -> bool:
-        return self.fraction_done() >= 1 or self.reached_target()
+        limits = self.config.training
+        return (
+            (limits.steps is not None and self.agent.steps >= limits.steps)
+            or (limits.episodes is not None and len(self.history.scores) >= limits.episodes)
+            or (limits.minutes is not None and self.clock.seconds / 60 >= limits.minutes)
+            or self.reached_target()
+        )
 
     def progress(self, episode: int | None = None) -> Progress:
         history, steps = self.history, self.agent.steps

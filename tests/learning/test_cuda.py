@@ -73,6 +73,8 @@ def test_an_update_repeated_from_a_tape_is_the_same_update(monkeypatch, team):
 def test_neither_sampling_nor_an_update_reads_from_the_device(monkeypatch, team):
     """Tensors on torch's meta device hold no numbers, so anything that would wait for a GPU fails there."""
     monkeypatch.setattr(source, "has_room", lambda replay, device: True)
+    # CUDA has a kernel of Adam that takes its rate as a tensor, and the meta device has only the other one.
+    monkeypatch.setattr(torch, "_fused_adam_", lambda *a, adam=torch._fused_adam_, **k: adam(*a, **k | {"lr": 0.1}))
     config, replay = config_of(*EVERYTHING), Replay(team, 100)
     seen = random_batch(team, 1, np.random.default_rng(0))
     status = np.ones_like(seen.reward, np.uint8)

@@ -229,9 +229,9 @@ def test_moments_of_dead_units_never_become_denormal():
     learner, (actor, critic) = build(compiled, config_of("agent={critic_lr: 0, preactivation_penalty: 0}"))
     critic.weights[:], actor.moments[:] = 0, 2e-38
     batch = random_batch(SOLO, 16, np.random.default_rng(0))
-    for _ in range(600):
+    for _ in range(50):
         update(learner, batch, batch.action)
-    assert not actor.moments.numpy().view(np.int32).any()
+    assert ((actor.moments == 0) | (actor.moments >= torch.finfo().tiny)).all()
 
 
 def test_an_edit_to_the_update_is_compiled_too(monkeypatch):

@@ -32,4 +32,4 @@ def test_acting_step_by_step_equals_the_windows_that_training_sees(memory, env):
     with torch.no_grad():
         again = joint_action([(policy.view, policy.actor.local)], run.agent.learner.tensor(batch.observation)).numpy()
     assert np.ptp(batch.action) > 0.1
-    assert again * batch.present == pytest.approx(batch.action, abs=1e-5)
+    assert again * batch.present == pytest.approx(batch.action * batch.present, abs=1e-5)
