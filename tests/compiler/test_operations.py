@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from ddpg.compiler import Executable, compile_graph, trace
 from tests.compiler.harness import Case
+from tests.compiler.networks import Block
 
 ACTIVATIONS = (
     "relu relu6 elu selu celu gelu silu mish softplus softsign leaky_relu hardtanh hardswish hardsigmoid logsigmoid"
@@ -58,6 +59,8 @@ OF_TWO = {
     "a distribution": lambda x, y: (d := torch.distributions.Normal(x, y.exp())).log_prob(d.rsample() + 1),
     "masks that are drawn": lambda x, y: x * torch.bernoulli(y.detach().sigmoid()) + y * torch.randint(1, 4, (6,)),
     "an entry of each line": lambda x, y: x[torch.arange(len(x)), y.argmax(1) - 3],
+    "columns that are drawn": lambda x, y: x[:, torch.randint(6, (2,))] * y.index_select(1, torch.randint(6, (2,))),
+    "a table": lambda x, y: x * torch.linspace(-1, 1, 6)[y.argmax(1), None] + (y * 3).detach().sum(dtype=torch.int64),
     "an index for a part": lambda x, y: x.detach().view(-1, 2, 3).gather(2, y[:, None, :3].argmax(2, True)),
     "labels": lambda x, y: (
         F.cross_entropy(x, y.argmax(1), torch.arange(1.0, 7), ignore_index=2) * F.one_hot(y.argmin(1), 6)
@@ -82,6 +85,9 @@ LAYERS = {
     "layer norm": lambda: nn.Sequential(nn.LayerNorm(6), nn.Linear(6, 7), nn.LayerNorm(7, elementwise_affine=False)),
     "rms norm": lambda: nn.Sequential(nn.Linear(6, 33, bias=False), nn.RMSNorm(33), nn.PReLU(33)),
     "batch norm": lambda: nn.Sequential(nn.BatchNorm1d(6), nn.Linear(6, 5, bias=False), nn.BatchNorm1d(5).eval()),
+    "an embedding": lambda: Block(
+        lambda x, table: table(x.argmax(1)) * table(torch.arange(3)).sum(0), nn.Embedding(6, 4, padding_idx=1)
+    ),
     "weight norm": lambda: nn.utils.parametrizations.weight_norm(nn.Linear(6, 4)),
     "a weight that is computed": lambda: nn.utils.parametrize.register_parametrization(
         nn.Linear(6, 4), "weight", nn.Tanh()
