@@ -43,7 +43,7 @@ def train(tree: Path, *words: str, cache: str | None = None) -> dict[str, float]
 
 def speed(tree: Path, seconds: float, threads: str, *settings: str, config: str = "config.yaml") -> float:
     """Steps a second, from the first update on."""
-    limits = f"training={{steps: null, minutes: {seconds / 60}, warmup_steps: 500}}"
+    limits = f"training={{steps: null, minutes: {seconds / 60}, warmup_steps: 500, target_return: null}}"
     quiet = ("device=cpu", f"threads={threads}", "evaluation.every_steps=0", "checkpoint.every_episodes=0")
     return train(tree, "--config", config, "--set", *settings, limits, *quiet)["steps_per_second"]
 
@@ -67,7 +67,8 @@ def pairs(release: Path, seconds: float, threads: str) -> dict[str, tuple[str, M
         "residual": ("eager torch", partial(ours, *RESIDUAL), partial(ours, *RESIDUAL, "backend=torch")),
         "first-start": ("the release", partial(start, HERE, True), partial(start, release, True)),
         "later-start": ("the release", partial(start, HERE, False), partial(start, release, False)),
-    } | {name: with_release(config=name) for name in PRESETS if load_config(name).env.id}
+        **{name: with_release(config=name) for name in PRESETS if load_config(name).env.id},
+    }
 
 
 def shown(values: Sequence[float]) -> str:
@@ -81,7 +82,7 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=4, help="of training in each turn")
     parser.add_argument("--threads", default="auto")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     known = pairs(arguments.release.resolve(), arguments.seconds, arguments.threads)
     if unknown := set(arguments.workloads) - set(known):
         parser.error(f"{', '.join(sorted(unknown))} is not among {', '.join(known)}")

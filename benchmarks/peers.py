@@ -127,10 +127,11 @@ def time_peer(name: str, workload: Workload, threads: int) -> float:
 def time_rl_tools(workload: Workload) -> float:
     """It builds itself with the machine's C++ compiler. Its other settings are ours by default."""
     import gymnasium
+    import numpy as np
     from rltools import TD3
 
     def make() -> Any:
-        env = gymnasium.wrappers.RescaleAction(gymnasium.make(workload.env), -1, 1)
+        env = gymnasium.wrappers.RescaleAction(gymnasium.make(workload.env), np.float32(-1), np.float32(1))
         env.reset(seed=0)
         return env
 

@@ -1,16 +1,17 @@
-import gc
 import logging
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from ddpg.common.machine import collect_garbage_seldom
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 torch.set_num_threads(1)
-gc.set_threshold(50_000)  # as the commands do
+collect_garbage_seldom()
 
 
 @pytest.fixture(autouse=True)

@@ -14,6 +14,7 @@ from typing import NoReturn
 from ddpg import __version__
 from ddpg.cli import evaluate, export, plot, presets, record, study, train
 from ddpg.cli.output import command_line, messages_to_stderr, print_json, stdout_to_stderr
+from ddpg.common.machine import collect_garbage_seldom
 from ddpg.errors import DivergenceError, InputError, Interrupted, RunError
 
 COMMANDS: dict[str, ModuleType] = {
@@ -25,7 +26,6 @@ COMMANDS: dict[str, ModuleType] = {
     "export": export,
     "study": study,
 }
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main(argv: Sequence[str] | None = None, script: str | None = None) -> int:
@@ -51,10 +51,10 @@ def main(argv: Sequence[str] | None = None, script: str | None = None) -> int:
 
 
 def program(script: str | None = None) -> NoReturn:
-    """`main`, as all that this process does. Searching the libraries' objects for garbage would take it seconds."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    """`main`, as all that this process does."""
+    collect_garbage_seldom()
     status = main(script=script)
-    gc.freeze()
+    gc.freeze()  # which spares it a last search
     sys.exit(status)
 
 

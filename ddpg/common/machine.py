@@ -1,6 +1,7 @@
 """The cores and the memory that this process may use."""
 
 import contextlib
+import gc
 import os
 from pathlib import Path
 
@@ -39,3 +40,8 @@ def idle_seconds() -> float:
         return sum(times.idle for core, times in enumerate(psutil.cpu_times(percpu=True)) if core in usable)
     except (OSError, psutil.Error):
         return 0.0
+
+
+def collect_garbage_seldom() -> None:
+    """For a process of our own. Searching the libraries' objects again and again would cost it seconds."""
+    gc.set_threshold(50_000)

@@ -66,8 +66,7 @@ class _Lowering:
         if any(not x.size for x in operands):
             raise CannotCompile("has an empty operand")
         if dtype == torch.float64:
-            for x in operands:
-                ops.per_sample_precision(x)
+            operands = [ops.cells(x) for x in operands]
         if name in PRODUCTS:
             if dtype != torch.float32:
                 raise CannotCompile("is only compiled in float32")

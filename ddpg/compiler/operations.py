@@ -165,6 +165,12 @@ class Operations:
             return self.add_op("fold", [self.regular(table, ROWS)], [len(table)], ROWS, how=how)[where]
         return reduce(lambda a, b: self.add_op(how, [a, b], [len(a)], ROWS), table.T.copy())[where]
 
-    def per_sample_precision(self, x: np.ndarray) -> None:
-        if (x & at.SAMPLE_MASK).any():
+    def cells(self, x: np.ndarray) -> np.ndarray:
+        """For arithmetic in float64. With one sample, a mean over the samples is still a row."""
+        if not (is_row := x & at.SAMPLE_MASK > 0).any():
+            return x
+        if self.samples > 1:
             raise CannotCompile("works on samples in float64, and they are only compiled in float32")
+        x, rows = x.copy(), x[is_row] >> SAMPLE_BITS
+        x[is_row] = self.add_op("total", [rows], [len(rows)], "float32", how="add") << SAMPLE_BITS
+        return x

@@ -10,12 +10,12 @@ from ddpg.compiler.graph import CannotCompile
 from ddpg.compiler.operations import Operations
 from ddpg.compiler.plan import LANES, ROWS
 
-_MOST_TERMS = 4_000_000
+_FEW_TERMS, _MOST_TERMS = 20_000, 4_000_000
 
 
 def product(ops: Operations, a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
     """`a @ b + bias`, of matrices or of stacks of them."""
-    if bias is not None and bias.shape == b.shape[1:] and not ops.is_all(a, ops.no_gradient, ops.zero):
+    if bias is not None and bias.shape == b.shape[1:] and not ops.is_all(a, ops.no_gradient):
         with contextlib.suppress(MixesSamples):
             return _layer(ops, a, b, bias)
     result = _unbiased(ops, a, b)
@@ -24,7 +24,7 @@ def product(ops: Operations, a: np.ndarray, b: np.ndarray, bias: np.ndarray | No
 
 def _unbiased(ops: Operations, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     shape = (*a.shape[:-1], b.shape[-1])
-    if ops.is_all(a, ops.no_gradient, ops.zero) or ops.is_all(b, ops.no_gradient, ops.zero):
+    if ops.is_all(a, ops.no_gradient) or ops.is_all(b, ops.no_gradient):
         return np.broadcast_to(ops.no_gradient, shape)
     if a.shape[-1] == 1:
         return ops.pointwise("mul", a, b)
@@ -34,10 +34,15 @@ def _unbiased(ops: Operations, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     for way in ways:
         with contextlib.suppress(MixesSamples):
             return way()
-    if np.prod(shape) * a.shape[-1] > _MOST_TERMS:
+    is_alike, count = a.ndim == 2 and (a == a[:1]).all(), np.prod(shape) * a.shape[-1]
+    if a.ndim == 2 and not is_alike and len(a) % ops.samples == 0 and count > _FEW_TERMS:
+        with contextlib.suppress(MixesSamples):  # noise, say, which has a line for each sample but lies in cells
+            stretch = a.size // ops.samples
+            return _layer(ops, at.spread(ops.rows(a, stretch), stretch, ops.samples).reshape(a.shape), b)
+    if is_alike:
+        a, count = a[:1], count // len(a)
+    if count > _MOST_TERMS:
         raise CannotCompile("is a large product that is neither a layer nor a layer's gradient")
-    if a.ndim == 2 and (a == a[:1]).all():
-        a = a[:1]
     terms = ops.pointwise("mul", a[..., None, :], b.swapaxes(-1, -2)[..., None, :, :])
     return np.broadcast_to(ops.fold("add", terms.reshape(-1, a.shape[-1])).reshape(terms.shape[:-1]), shape)
 

@@ -52,6 +52,10 @@ def calling_line() -> str:
     return found
 
 
+class Unwatched:
+    """A base for objects whose Python state never reaches from one call of the traced function into the next."""
+
+
 def fingerprint(value: Any, depth: int = _DEPTH) -> Any:
     """Equal for as long as the value is. A tensor's numbers are left out, since the trace sees those change."""
     if value is None or isinstance(value, int | float | str | bytes | bytearray | np.generic):
@@ -71,6 +75,8 @@ def fingerprint(value: Any, depth: int = _DEPTH) -> Any:
     if isinstance(value, Iterator):  # what it refers to is a generator's variables, or the iterators that it wraps
         place = getattr(getattr(value, "gi_frame", None), "f_lasti", 0), getattr(value, "__length_hint__", int)()
         return repr(value), place, [fingerprint(part, depth - 1) for part in gc.get_referents(value)]
+    if isinstance(value, Unwatched):
+        return id(value)
     if hasattr(type(value), "__slots__") and not hasattr(value, "__dict__"):
         return [fingerprint(part, depth - 1) for part in gc.get_referents(value) if part is not type(value)]
     if isinstance(value, torch.nn.Module):  # its parts are watched when they are called

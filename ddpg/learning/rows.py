@@ -1,7 +1,4 @@
-"""A policy's part of a team's batch as plain rows, so that one `Update` serves one agent, a team and memory alike.
-
-These classes have slots, which keeps what they note during an update out of the compiler's watch on Python's state.
-"""
+"""A policy's part of a team's batch as plain rows, so that one `Update` serves one agent, a team and memory alike."""
 
 from typing import Any, NamedTuple, NoReturn
 
@@ -9,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ddpg import replay
+from ddpg.compiler.python_state import Unwatched
 from ddpg.errors import InputError
 from ddpg.learning.means import Means
 from ddpg.learning.view import Observation, View
@@ -22,10 +20,8 @@ class Batch(NamedTuple):
     next_observation: Any
 
 
-class Opaque:
+class Opaque(Unwatched):
     """Observations with a team or memory. They stand with the team's `joint_action`, where `present` says who acts."""
-
-    __slots__ = ("__dict__", "joint", "joint_action", "own_action", "present")
 
     def __init__(self, joint: Observation, action: Any = None, own_action: Any = None, present: Any = None) -> None:
         self.joint, self.joint_action, self.own_action, self.present = joint, action, own_action, present
@@ -41,10 +37,8 @@ class Opaque:
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __pow__ = __lt__ = __gt__ = _refuse
 
 
-class _NetworkOfRows:
+class _NetworkOfRows(Unwatched):
     """Any other attribute is the torch module's own, such as `parameters`."""
-
-    __slots__ = ("__dict__", "calls", "module", "view")
 
     def __init__(self, module: Any, view: View) -> None:
         self.module, self.view = module, view
@@ -62,8 +56,6 @@ class _NetworkOfRows:
 
 
 class ActorOfRows(_NetworkOfRows):
-    __slots__ = ()
-
     def __call__(self, observation: Any) -> Tensor:
         self.calls.append((observation, action := self.module(self._member_rows(observation))))
         return action
@@ -76,8 +68,6 @@ class ActorOfRows(_NetworkOfRows):
 
 
 class CriticOfRows(_NetworkOfRows):
-    __slots__ = ()
-
     def __call__(self, observation: Any, action: Tensor) -> Tensor:
         view = self.view
         if not (view.role.central and isinstance(observation, Opaque)):
@@ -91,10 +81,9 @@ class CriticOfRows(_NetworkOfRows):
         return value
 
 
-class Rows:
+class Rows(Unwatched):
     """What an `Update` knows of the batch at hand, beyond the batch itself."""
 
-    __slots__ = ("__dict__", "counts", "means", "noise", "prioritized", "size", "target", "view")
     counts: Tensor | None  # (row, 1): which rows do, unless all
     noise: Tensor  # (row, action), standard normal
     target: Tensor | None

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ddpg import replay
 from ddpg.common.imports import import_object
+from ddpg.compiler.python_state import Unwatched
 from ddpg.config import FrozenConfig
 from ddpg.errors import InputError
 from ddpg.learning.actor_critic import ActorCritic
@@ -177,10 +178,8 @@ class TeamUpdate:
                     setattr(update, name, value)
 
 
-class _CheckedTarget:
+class _CheckedTarget(Unwatched):
     """Stands in front of an update's `target`: it has no gradient and one column, and priorities reuse it."""
-
-    __slots__ = ("__dict__", "update")
 
     def __init__(self, update: Update) -> None:
         self.update = update

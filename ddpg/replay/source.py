@@ -16,6 +16,8 @@ from ddpg.replay.hindsight import Goals, relabelled
 from ddpg.replay.shifting import shift_images
 from ddpg.replay.store import Replay
 
+_LIKELY_LENGTH = 32
+
 
 class BatchSource:
     """`shares` weigh the live steps and then each of the replay's recordings."""
@@ -34,6 +36,7 @@ class BatchSource:
         is_plain = not goals and not self.has_memory
         self.gpu_copy = GpuCopy(replay, device) if is_plain and has_room(replay, device) else None
         self.generator = np.random.default_rng(derive_seed(config.seed, Stream.BATCHES))
+        self._likely_length = min(config.env.max_episode_steps or _LIKELY_LENGTH, _LIKELY_LENGTH)
         self._rows = np.zeros(0, np.int64)  # of the last batch
 
     def compile(self) -> None:
@@ -48,10 +51,12 @@ class BatchSource:
             scratch.extent(rows)
 
     def example(self) -> Batch[np.ndarray]:
-        """An empty batch. With memory it has the shortest windows; longer episodes will bring longer ones."""
+        """An empty batch. With memory, it has the windows that are likeliest; episodes may bring others."""
         if not self.has_memory:
             return empty_batch(self.replay.team, self.size)
-        shape = self.batcher.window_shape(1, self.settings.sequence_steps, self.settings.burn_in_steps)
+        shape = self.batcher.window_shape(
+            self._likely_length, self.settings.sequence_steps, self.settings.burn_in_steps
+        )
         return empty_windows(self.replay.team, self.size, *shape)
 
     def sample(self, buffer: Batch[np.ndarray] | None = None) -> Batch[np.ndarray]:

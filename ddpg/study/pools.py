@@ -12,7 +12,7 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
 from ddpg.common.imports import import_module
-from ddpg.common.machine import usable_cores
+from ddpg.common.machine import collect_garbage_seldom, usable_cores
 from ddpg.errors import InputError, summarize
 from ddpg.study.jobs import Job, JobOutcome, run_job, store_outcome, with_archive
 
@@ -109,6 +109,7 @@ def run_jobs(pool: Pool, jobs: Sequence[Job]) -> Iterator[tuple[Job, JobOutcome]
 
 def _start_worker(threads: int, stop: Any) -> None:
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
+    collect_garbage_seldom()
     os.dup2(2, 1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a run installs its own handlers, and saves
     threading.Thread(target=_stop_with_parent, args=(stop,), daemon=True).start()

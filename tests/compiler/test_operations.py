@@ -141,3 +141,20 @@ def test_an_ensemble_in_one_tensor(product):
 def test_a_recurrent_layer_over_a_window(kind, samples):
     module = kind(3, 9, batch_first=True)
     Case(lambda x: module(x)[0], torch.randn(samples, 5, 3), module=module).check()
+
+
+def test_noise_goes_through_a_layer_as_samples_do():
+    layer = nn.Linear(64, 256)
+    case = Case(lambda x: (layer(torch.rand(256, 64)) * x).tanh(), torch.randn(256, 1), module=layer)
+    case.check()
+
+
+def test_zeros_that_go_through_a_layer_hide_no_nan():
+    layer = nn.Linear(3, 2, bias=False)
+    Case(lambda x: x / layer(x.new_zeros(5, 3)).sum(1, keepdim=True) * 0, torch.randn(5, 2), module=layer).check()
+    layer.weight.data[0, 0] = torch.nan
+    Case(lambda x: x + layer(x.new_zeros(5, 3)), torch.randn(5, 2), module=layer).check()
+
+
+def test_the_mean_of_one_sample_goes_on_in_float64():
+    Case(lambda x: x.detach().mean().double().sqrt(), torch.rand(1, 1)).check()
