@@ -39,6 +39,15 @@ class Counting(ddpg.Update):
         return super().critic_loss(batch) / self.count
 
 
+class Listing(ddpg.Update):
+    def __init__(me):
+        me.seen = {"losses": []}
+
+    def critic_loss(me, batch):
+        me.seen["losses"].append(1)  # here
+        return super().critic_loss(batch) / len(me.seen["losses"])
+
+
 class Branching(ddpg.Update):
     def critic_loss(self, batch):
         loss = super().critic_loss(batch)
@@ -57,6 +66,8 @@ class Exotic(ddpg.Update):
 
 
 class Global(ddpg.Update):
+    scale = 1.0
+
     def critic_loss(self, batch):
-        self.log("scale", SCALE)
-        return SCALE * super().critic_loss(batch)
+        self.log("scale", scale := SCALE * getattr(self, "sc" + "ale"))
+        return scale * super().critic_loss(batch)

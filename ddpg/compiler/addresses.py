@@ -20,7 +20,10 @@ INDEX_MASK = (1 << INDEX_BITS) - 1
 
 class MixesSamples(CannotCompile):
     def __init__(self) -> None:
-        super().__init__("mixes samples other than by a sum, a minimum or a maximum over all of them")
+        super().__init__(
+            "mixes samples other than by a sum, a minimum or a maximum over all of them "
+            "(as happens by mistake when (row,) values meet (row, 1) ones)"
+        )
 
 
 def blocks_of(table: np.ndarray) -> set[int]:

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
+from inspect import unwrap
 from itertools import islice
 from pathlib import Path
 from types import CodeType, FrameType, FunctionType, ModuleType
@@ -110,6 +111,15 @@ def _generators() -> Any:
     return hash(random.getstate()), state[1].tobytes(), state[2:]
 
 
+def _name_of_self(frame: FrameType) -> str:
+    """Of a method's first parameter, however it is spelt; empty for a plain function."""
+    code = frame.f_code
+    first = code.co_varnames[0] if code.co_argcount else ""
+    members = (member for kind in type(frame.f_locals.get(first)).__mro__ for member in vars(kind).values())
+    codes = (getattr(unwrap(member), "__code__", None) for member in members if isinstance(member, FunctionType))
+    return first if first == "self" or code in codes else ""
+
+
 class Watch:
     """Watches the user's functions, and ours in the `folders` that users are invited to edit."""
 
@@ -149,13 +159,14 @@ class Watch:
             return None
         frame.f_trace_lines = is_own
         outer = self._outer_readers(frame) if is_own else {}
-        own = ["self"] * (code.co_varnames[:1] == ("self",)) + self._closed_over(code)
+        itself = _name_of_self(frame)
+        own = [itself] * bool(itself) + self._closed_over(code)
 
         def state() -> dict[str, Any]:
             found = {name: _outer_value(read) for name, read in outer.items()}
             for name in own:
                 value = frame.f_locals.get(name)
-                parts = vars(value) if name == "self" and hasattr(value, "__dict__") else {"": value}
+                parts = vars(value) if name == itself and hasattr(value, "__dict__") else {"": value}
                 found |= {
                     f"{name}.{key}".rstrip("."): fingerprint(part)
                     for key, part in parts.items()
@@ -191,9 +202,11 @@ class Watch:
                 places += [(vars(value), attribute) for attribute in code.co_names]
         for name, number in _imported_clocks(code):
             self._refuse(f"{name} gives something new at each call", code, number)
-        places += [
-            (vars(kind), name) for kind in type(frame.f_locals.get("self")).__mro__[:-1] for name in code.co_names
-        ]
+        instance = frame.f_locals.get(_name_of_self(frame))
+        for kind in type(instance).__mro__[:-1]:  # getattr may read any of a user's own class
+            is_own = is_users(getattr(sys.modules.get(kind.__module__), "__file__", None) or "<notebook>")
+            names = {*code.co_names, *(name for name in vars(kind) if is_own and name[:2] != "__")}
+            places += [(vars(kind), name) for name in sorted(names - {*getattr(instance, "__dict__", ())})]
         readers = {}
         for where, name in places:
             if name in where or where is space:

@@ -1,6 +1,7 @@
 """Choosing how the update runs."""
 
 import contextlib
+import difflib
 import inspect
 import logging
 from collections.abc import Sequence
@@ -22,6 +23,8 @@ from ddpg.learning.update import Update
 from ddpg.replay import Batch
 
 log = logging.getLogger("ddpg")
+
+_METHODS = ("target", "critic_loss", "actor_loss")
 
 
 def choose_learner(
@@ -53,6 +56,9 @@ def _warn_of_idle_parts(update: Update) -> None:
     for name in update.settings.update_kwargs:
         if name not in used and not hasattr(kind, name):
             log.warning("agent.update_kwargs: %s does not seem to use self.%s; is it misspelt?", kind.__name__, name)
+    for name in {name for base in own for name in vars(base)} - used - {*_METHODS}:
+        for meant in difflib.get_close_matches(name, _METHODS, 1, 0.85) if not hasattr(Update, name) else ():
+            log.warning("Nothing calls %s.%s; is it meant to be %s?", kind.__name__, name, meant)
     for name, value in (vars(update) | {k: v for base in own for k, v in vars(base).items()}).items():
         tensors = value.parameters() if isinstance(value, nn.Module) else [value]
         if any(isinstance(tensor, Tensor) and tensor.requires_grad for tensor in tensors):

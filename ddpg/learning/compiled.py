@@ -89,7 +89,7 @@ class CompiledLearner(TorchLearner):
             if self._until_look < 0:
                 self._until_look = _LOOK_EVERY
                 if name := self._watch.changed_since():
-                    raise CannotCompile(f"{name} has changed since it was compiled")
+                    raise CannotCompile(f"the Python value {name} has changed since it was compiled")
                 if (own := self._own_numbers()) != self._own:  # a resume brought others
                     self._own, self._by_shape = own, {}
             self._inputs, self._pool = self._compiled(batch)

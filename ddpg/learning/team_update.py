@@ -4,9 +4,8 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ddpg import replay
 from ddpg.common.imports import import_object
@@ -15,12 +14,12 @@ from ddpg.config import FrozenConfig
 from ddpg.errors import InputError
 from ddpg.learning.actor_critic import ActorCritic
 from ddpg.learning.means import Means
+from ddpg.learning.own_values import GIVEN, OwnValues
 from ddpg.learning.rows import ActorOfRows, Batch, CriticOfRows, Rows
 from ddpg.learning.update import Update
 from ddpg.learning.view import assemble
 
 SATURATION = 0.99  # an action beyond this counts as stuck at its bound
-_GIVEN = {*Update.__annotations__, *vars(Update)}
 
 
 class TeamUpdate:
@@ -31,6 +30,7 @@ class TeamUpdate:
         self.lr_share = torch.ones((), device=self.device)
         self.means = Means(self.device)
         self.updates = [self._build(policy) for policy in policies]
+        self._own = [OwnValues(update, self.device) for update in self.updates]
 
     def __call__(self, joint: replay.Batch[Tensor], noise: Tensor, with_actor: bool) -> Tensor | None:
         """`with_actor` is true every `actor_delay` updates. With priorities, returns each sample's largest error."""
@@ -73,6 +73,7 @@ class TeamUpdate:
         ):
             raise InputError(
                 f"{where} gives {_shape_of(loss)}, but should give a loss for each of the {rows.size} rows"
+                + ("" if rows.counts is None else ", since with a team or memory some of them do not count")
             )
         if (
             rows.size > 1
@@ -110,7 +111,7 @@ class TeamUpdate:
         kind = import_object(name, "agent.update") if name else Update
         if not (isinstance(kind, type) and issubclass(kind, Update)):
             raise InputError(f"agent.update: {name} is not a subclass of ddpg.Update")
-        if taken := sorted(_GIVEN & kwargs.keys()):
+        if taken := sorted(GIVEN & kwargs.keys()):
             raise InputError(f"agent.update_kwargs: {taken[0]} is a member of ddpg.Update; choose another name")
         update, view = kind.__new__(kind), policy.view
         update.actor, update.actor_target = (
@@ -140,42 +141,15 @@ class TeamUpdate:
         return update
 
     def own_values(self) -> list[dict[str, Any]]:
-        """The numbers, arrays and tensors that each policy's update keeps on `self`; a module counts by its tensors."""
-        found = []
-        for update in self.updates:
-            own = {name: value for name, value in vars(update).items() if name not in _GIVEN}
-            for name, module in [(name, value) for name, value in own.items() if isinstance(value, nn.Module)]:
-                own |= module.state_dict(prefix=f"{name}.")
-            found.append(
-                {name: x for name, x in own.items() if isinstance(x, int | float | np.generic | np.ndarray | Tensor)}
-            )
-        return found
+        return [own.values() for own in self._own]
 
     def state_dict(self) -> dict[str, Any]:
-        def stored(value: Any) -> Any:
-            if isinstance(value, Tensor):
-                return {"tensor": value.detach().cpu().numpy().copy()}
-            return {"numpy": np.array(value)} if isinstance(value, np.generic | np.ndarray) else value
-
-        return {
-            "means": self.means.state_dict(),
-            "own": [{k: stored(v) for k, v in own.items()} for own in self.own_values()],
-        }
+        return {"means": self.means.state_dict(), "own": [own.state_dict() for own in self._own]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.means.load_state_dict(state["means"])
-        for update, now, saved in zip(self.updates, self.own_values(), state["own"], strict=False):
-            for name, value in saved.items():
-                if isinstance(value, dict):
-                    value = (
-                        torch.tensor(value["tensor"], device=self.device)
-                        if "tensor" in value
-                        else value["numpy"][()].copy()
-                    )
-                if isinstance(value, Tensor) and isinstance(now.get(name), Tensor) and now[name].shape == value.shape:
-                    now[name].detach().copy_(value)
-                else:
-                    setattr(update, name, value)
+        for own, saved in zip(self._own, state["own"], strict=False):
+            own.load_state_dict(saved)
 
 
 class _CheckedTarget(Unwatched):

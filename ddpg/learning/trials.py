@@ -17,7 +17,6 @@ from ddpg.compiler.python_state import Watch
 from ddpg.errors import summarize
 from ddpg.learning.trainable import Trainable
 from ddpg.replay import Batch
-from ddpg.replay.batches import empty_batch
 
 Subject = TypeVar("Subject")
 _EDITABLE = (Path(__file__).with_name("update.py"), Path(__file__).parents[1] / "networks")
@@ -98,7 +97,3 @@ def randomize(batch: Batch[Any], team: Team, generator: np.random.Generator) -> 
     batch.next_present[:] = batch.present * (generator.random(batch.present.shape) < 0.8)
     batch.discount[:] = batch.next_present * generator.uniform(0.8, 1, batch.discount.shape)
     return batch
-
-
-def random_batch(team: Team, size: int, generator: np.random.Generator) -> Batch[np.ndarray]:
-    return randomize(empty_batch(team, size), team, generator)

@@ -22,7 +22,7 @@ class Update:
     _rows: Rows
 
     def target(self, batch: Batch) -> Tensor:
-        """The reward, and what the most pessimistic target critic expects after it: (row, 1), without a gradient."""
+        """The reward, and what the most pessimistic target critic expects after it: (row, 1). Runs under no_grad."""
         next_action = self.smooth(self.actor_target(batch.next_observation))
         next_value = self.critic_target(batch.next_observation, next_action).amin(dim=1, keepdim=True)
         return batch.reward + batch.discount * next_value  # discount is 0 only after a true end
@@ -47,7 +47,7 @@ class Update:
         return loss
 
     def smooth(self, action: Tensor) -> Tensor:
-        """TD3's clipped noise on a target action."""
+        """TD3's clipped noise on a target action. It is drawn once an update; `torch.randn_like` draws anew."""
         if sigma := self.settings.target_noise:
             clip = self.settings.target_noise_clip
             action = action + (sigma * self._rows.noise).clamp(-clip, clip)

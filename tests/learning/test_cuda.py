@@ -13,10 +13,9 @@ from ddpg.learning import cuda_graph
 from ddpg.learning.cuda_graph import GraphLearner
 from ddpg.learning.hardware import choose_hardware
 from ddpg.learning.learner import TorchLearner
-from ddpg.learning.trials import random_batch
 from ddpg.replay import Replay, gpu_copy, source
 from tests.helpers import assert_same_run, config_of, needs_gpu, task, train
-from tests.learning.test_learners import MIXED, SOLO, assert_learners_agree, build, update
+from tests.learning.test_learners import MIXED, SOLO, assert_learners_agree, build, random_batch, update
 
 EVERYTHING = ("agent={algorithm: td3, bc_weight: 0.4, max_grad_norm: 1}", "replay.prioritized=true")
 PICTURES = Team(("a",), (2 * 195,), (2,), 0, True, 2, (Image(2, (8, 8, 3), False),))

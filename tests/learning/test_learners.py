@@ -12,13 +12,17 @@ from ddpg.learning.players import Player
 from ddpg.learning.statistics import Statistics
 from ddpg.learning.team_update import TeamUpdate
 from ddpg.learning.trainable import Trainable
-from ddpg.learning.trials import random_batch
+from ddpg.learning.trials import randomize
 from ddpg.replay import Batch
 from ddpg.replay.batches import empty_batch
 from tests.helpers import config_of, train
 
 SOLO = Team.of_one(3, 2)
 MIXED = Team(("a", "b", "c"), (4, 5, 4), (2, 3, 2))
+
+
+def random_batch(team, size, generator):
+    return randomize(empty_batch(team, size), team, generator)
 
 
 def compiled(update, threads=1):

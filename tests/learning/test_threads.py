@@ -11,9 +11,8 @@ from ddpg.compiler.threads import Governor
 from ddpg.errors import RunError
 from ddpg.learning.compiled import CompiledLearner
 from ddpg.learning.hardware import choose_hardware
-from ddpg.learning.trials import random_batch
 from tests.helpers import assert_same_run, config_of, train, wait_until
-from tests.learning.test_learners import MIXED, SOLO, build, compiled, update
+from tests.learning.test_learners import MIXED, SOLO, build, compiled, random_batch, update
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """A user's own `Update`, through whole runs."""
 
+import collections
 import inspect
 from pathlib import Path
 
@@ -48,7 +49,13 @@ def test_a_compiled_run_follows_the_eager_one(settings):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("Counting", "self.count"), ("Branching", "branch on data"), ("Gambling", "random"), ("Exotic", "lgamma")],
+    [
+        ("Counting", "self.count"),
+        ("Listing", "me.seen"),
+        ("Branching", "branch on data"),
+        ("Gambling", "random"),
+        ("Exotic", "lgamma"),
+    ],
 )
 def test_what_a_trace_would_get_wrong_runs_eagerly_and_one_line_says_where(caplog, name, cause):
     lines, first = inspect.getsourcelines(getattr(own_updates, name))
@@ -66,13 +73,14 @@ def test_a_counter_sees_only_the_real_updates():
     assert [row["count"] and float(row["count"]) for row in metric_rows("run")] == ["", "", 10.5, 40.5]
 
 
-def test_a_global_that_a_callback_changes_takes_effect(monkeypatch, caplog):
+@pytest.mark.parametrize(("owner", "name"), [(own_updates, "SCALE"), (own_updates.Global, "scale")])
+def test_a_value_that_a_callback_changes_takes_effect(monkeypatch, caplog, owner, name):
     def callback(progress):
-        monkeypatch.setattr(own_updates, "SCALE", float(progress.episodes >= 3) + 1)
+        monkeypatch.setattr(owner, name, float(progress.episodes >= 3) + 1)
 
     train(*SHORT, own("Global"), callback=callback)
     assert [float(row["scale"]) for row in metric_rows("run")[2:]] == [1, 2]
-    assert "SCALE has changed" in caplog.text
+    assert f"{name} has changed" in caplog.text
 
 
 def test_classes_may_be_objects_and_the_callback_sees_what_they_log():
@@ -126,7 +134,24 @@ def test_a_misspelt_setting_and_a_parameter_that_nothing_trains_are_pointed_out(
         def __init__(self):
             self.temperature = torch.nn.Parameter(torch.ones(()))
 
+        def actor_losses(self, batch):
+            raise AssertionError
+
     train_with(Tempered, "agent.update_kwargs={delta: 2, detla: 3}", "training.steps=1")
     assert "self.detla; is it misspelt" in caplog.text
     assert "self.delta" not in caplog.text
     assert "Tempered.temperature is not trained" in caplog.text
+    assert "Tempered.actor_losses; is it meant to be actor_loss" in caplog.text
+
+
+def test_what_a_resume_would_lose_is_pointed_out_once(caplog):
+    class Queueing(ddpg.Update):
+        def __init__(self):
+            self.queue, self.shape = collections.deque(), (1, 2)
+
+        def actor_loss(self, batch):
+            self.queue.append(1)
+            return super().actor_loss(batch)
+
+    train_with(Queueing, "training.steps=110")
+    assert [line.split()[0] for line in caplog.messages if "cannot be saved" in line] == ["self.queue"]

@@ -30,7 +30,7 @@ CONFIGS = {
     "own networks": [SHORT, SPARSE, "model={actor: 'tests.own_networks:Actor', critic: 'tests.own_networks:Critic'}"],
     "own update, falling rates": [SHORT, OWN_UPDATE, "agent={final_lr_share: 0.1, lr_decay_steps: 300}"],
     "own update, team with memory": [LEAVING, SPARSE, SEQUENCES, OWN_UPDATE, "model.memory=gru"],
-    "own eager update": [SHORT, SPARSE, "agent.update=tests.own_updates:Counting"],
+    "own eager update": [SHORT, SPARSE, "agent.update=tests.own_updates:Listing"],
     "async": [SHORT, "env={num_envs: 2, vectorization: async}"],
     "lunar lander": ["env.id=LunarLanderContinuous-v3", "env.kwargs.enable_wind=true"],
     "bipedal walker": ["env={id: BipedalWalker-v3, max_episode_steps: 90}"],
