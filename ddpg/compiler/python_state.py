@@ -6,6 +6,7 @@ import pickle
 import random
 import sys
 import sysconfig
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from functools import cache, partial
 from inspect import unwrap
 from itertools import islice
 from pathlib import Path
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import BuiltinMethodType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -111,6 +112,13 @@ def _generators() -> Any:
     return hash(random.getstate()), state[1].tobytes(), state[2:]
 
 
+def _names_a_generator(frame: FrameType) -> bool:
+    values = [*map(frame.f_globals.get, _global_names(frame.f_code)), *frame.f_locals.values()]
+    owners = [value.__self__ for value in values if isinstance(value, MethodType | BuiltinMethodType)]
+    is_drawing = any(isinstance(owner, random.Random | np.random.RandomState) for owner in owners)
+    return is_drawing or "random" in frame.f_code.co_names or any(x is random or x is np.random for x in values)
+
+
 def _name_of_self(frame: FrameType) -> str:
     """Of a method's first parameter, however it is spelt; empty for a plain function."""
     code = frame.f_code
@@ -160,6 +168,8 @@ class Watch:
         frame.f_trace_lines = is_own
         outer = self._outer_readers(frame) if is_own else {}
         itself = _name_of_self(frame)
+        # Other threads draw too, as a Dask worker's do. Beside those, a draw is put down only to code that names one.
+        may_draw = threading.active_count() == 1 or _names_a_generator(frame)
         own = [itself] * bool(itself) + self._closed_over(code)
 
         def state() -> dict[str, Any]:
@@ -172,7 +182,7 @@ class Watch:
                     for key, part in parts.items()
                     if "hook" not in key and key != "_modules"
                 }
-            return found | {"a global random generator": _generators()}
+            return found | {"a global random generator": may_draw and _generators()}
 
         before, line = state(), frame.f_lineno
 

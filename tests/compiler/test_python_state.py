@@ -5,7 +5,9 @@ import itertools
 import random
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 
 import numpy as np
@@ -194,3 +196,13 @@ def test_the_global_generators_and_a_debugger_are_left_as_they_were():
     with pytest.raises(CannotCompile):
         watched(lambda: (loss.draws_from_random(), loss.draws_from_numpy()))
     assert state() == before
+
+
+def test_another_threads_draws_are_not_put_down_to_the_function():
+    with ThreadPoolExecutor(1) as other:
+        draw = partial(other.submit, random.random)
+        draw().result()
+        assert watched(lambda: draw().result()).changed_since() is None
+        for function in (Loss().draws_from_random, Loss().draws_from_numpy, lambda draw=random.uniform: draw(0, 1)):
+            with pytest.raises(CannotCompile, match="global random generator"):
+                watched(function)
