@@ -12,7 +12,7 @@ test: .venv/requirements-dev.installed
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/python -m mypy
-	$(BIN)/python -m pytest -q -n 2 $(ARGS)
+	$(BIN)/python -m pytest -q -n 2 --dist worksteal $(ARGS)
 
 benchmark: .venv/benchmarks/requirements.installed
 	$(BIN)/python -m benchmarks.peers $(ARGS)

@@ -1,4 +1,4 @@
-"""The compiled update beside an earlier release, eager torch and itself. Each pair takes turns, and the medians count.
+"""The compiled update beside an earlier release, eager torch and itself: the median ratio of short turns.
 
 The release is a checkout of it, as from `git worktree add ../release c2a06b8`.
 """
@@ -11,9 +11,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
+from subprocess import PIPE
 
 from ddpg.config import load_config
 
@@ -26,72 +28,88 @@ SMALL = (*EQUAL, "agent.batch_size=100", "model={actor_hidden: [64, 64], critic_
 LARGE = (*EQUAL, "agent.batch_size=256", "model={actor_hidden: [256, 256], critic_hidden: [256, 256]}")
 RESIDUAL = (*SMALL, "model={actor: 'benchmarks.ideas:Actor', critic: 'benchmarks.ideas:Critic'}")
 PRESETS = sorted(path.stem for path in (HERE / "ddpg" / "presets").glob("*.yaml") if "offline" not in path.stem)
+COMMON = (
+    "training={steps: 1e9, minutes: null, warmup_steps: 500, target_return: null}",
+    *("env.max_episode_steps=100", "device=cpu", "evaluation.every_steps=0", "checkpoint.every_episodes=0"),
+)
 Measure = Callable[[], float]
+Side = Callable[[], AbstractContextManager[Measure]]
 
 
-def train(tree: Path, *words: str, cache: str | None = None) -> dict[str, float]:
-    caches = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME"), cache) if cache else {}
+@contextmanager
+def training(tree: Path, seconds: float, config: str, *settings: str) -> Iterator[Measure]:
+    """Gives a function that has the run train for a turn, and returns its steps a second."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "train.py", "--out", folder, "--json", *words]
-        environment = os.environ | caches | {"PYTHONPATH": str(tree)}
-        start = time.perf_counter()
-        done = subprocess.run(command, cwd=tree, env=environment, capture_output=True, text=True)
-        if done.returncode:
-            raise SystemExit(done.stderr)
-        return {**json.loads(done.stdout), "command_seconds": time.perf_counter() - start}
+        file = Path(folder, "config.yaml")
+        file.write_text(json.dumps(load_config(config, [*COMMON, *settings]).model_dump(exclude_unset=True)))
+        command = [sys.executable, "-P", str(HERE / "benchmarks" / "turns.py"), str(file)]
+        environment = os.environ | {"PYTHONPATH": str(tree)}
+        with subprocess.Popen(command, cwd=tree, env=environment, stdin=PIPE, stdout=PIPE, text=True) as process:
+
+            def pace() -> float:
+                return next(float(line.split()[1]) for line in process.stdout or () if line.startswith("pace "))
+
+            def turn() -> float:
+                print(seconds, file=process.stdin, flush=True)
+                return pace()
+
+            pace()  # at the first update
+            yield turn
+            process.kill()
 
 
-def speed(tree: Path, seconds: float, threads: str, *settings: str, config: str = "config.yaml") -> float:
-    """Steps a second, from the first update on."""
-    limits = f"training={{steps: null, minutes: {seconds / 60}, warmup_steps: 500, target_return: null}}"
-    quiet = ("device=cpu", f"threads={threads}", "evaluation.every_steps=0", "checkpoint.every_episodes=0")
-    return train(tree, "--config", config, "--set", *settings, limits, *quiet)["steps_per_second"]
+@contextmanager
+def starting(tree: Path, is_first: bool) -> Iterator[Measure]:
+    """Gives a function that returns the seconds of a whole `python train.py`."""
+
+    def turn() -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            caches = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME"), folder) if is_first else {}
+            command, start = [sys.executable, "train.py", "--out", f"{folder}/run"], time.perf_counter()
+            subprocess.run(command, cwd=tree, env=os.environ | caches, capture_output=True, check=True)
+            return time.perf_counter() - start
+
+    yield turn
 
 
-def start(tree: Path, is_first: bool) -> float:
-    """The seconds of the whole command."""
-    with tempfile.TemporaryDirectory() as empty:
-        return train(tree, cache=empty if is_first else None)["command_seconds"]
+def pairs(release: Path, seconds: float, threads: str) -> dict[str, tuple[str, Side, Side]]:
+    def side(tree: Path, *settings: str, config: str = str(HERE / "config.yaml")) -> Side:
+        return partial(training, tree, seconds, config, f"threads={threads}", *settings)
 
-
-def pairs(release: Path, seconds: float, threads: str) -> dict[str, tuple[str, Measure, Measure]]:
-    ours, theirs = (partial(speed, tree, seconds, threads) for tree in (HERE, release))
-
-    def with_release(*settings: str, config: str = "config.yaml") -> tuple[str, Measure, Measure]:
-        return "the release", partial(ours, *settings, config=config), partial(theirs, *settings, config=config)
+    def with_release(*settings: str, **config: str) -> tuple[str, Side, Side]:
+        return "the release", side(HERE, *settings, **config), side(release, *settings, **config)
 
     return {
         "small": with_release(*SMALL),
         "large": with_release(*LARGE, "env.id=HalfCheetah-v5"),
-        "huber": ("built-in loss", partial(ours, *SMALL, "agent.update=benchmarks.ideas:Huber"), partial(ours, *SMALL)),
-        "residual": ("eager torch", partial(ours, *RESIDUAL), partial(ours, *RESIDUAL, "backend=torch")),
-        "first-start": ("the release", partial(start, HERE, True), partial(start, release, True)),
-        "later-start": ("the release", partial(start, HERE, False), partial(start, release, False)),
-        **{name: with_release(config=name) for name in PRESETS if load_config(name).env.id},
+        "huber": ("the built-in loss", side(HERE, *SMALL, "agent.update=benchmarks.ideas:Huber"), side(HERE, *SMALL)),
+        "residual": ("eager torch", side(HERE, *RESIDUAL), side(HERE, *RESIDUAL, "backend=torch")),
+        "first-start": ("the release", partial(starting, HERE, True), partial(starting, release, True)),
+        "later-start": ("the release", partial(starting, HERE, False), partial(starting, release, False)),
+        **{name: with_release(config=name) for name in PRESETS},
     }
-
-
-def shown(values: Sequence[float]) -> str:
-    return "; ".join(f"{value:,.0f}" if value >= 100 else f"{value:.1f}" for value in values)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("release", type=Path)
     parser.add_argument("workloads", nargs="*", help="default: all, and each preset")
-    parser.add_argument("--turns", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=4, help="of training in each turn")
+    parser.add_argument("--turns", type=int, default=9)
+    parser.add_argument("--seconds", type=float, default=1, help="of training in each turn")
     parser.add_argument("--threads", default="auto")
     arguments = parser.parse_intermixed_args()
     known = pairs(arguments.release.resolve(), arguments.seconds, arguments.threads)
     if unknown := set(arguments.workloads) - set(known):
         parser.error(f"{', '.join(sorted(unknown))} is not among {', '.join(known)}")
-    print("| workload | against | ratio | ours | theirs |\n" + "|---" * 5 + "|")
+    print("| workload | against | ratio | its range | ours | theirs |\n" + "|---" * 6 + "|")
     for name in arguments.workloads or known:
-        against, *both = known[name]
-        ours, theirs = zip(*([measure() for measure in both] for _ in range(arguments.turns)), strict=True)
-        ratio = statistics.median(ours) / statistics.median(theirs)
-        print(f"| {name} | {against} | {ratio:.2f} | {shown(ours)} | {shown(theirs)} |", flush=True)
+        against, one, other = known[name]
+        with one() as ours, other() as theirs:
+            turns = [(ours(), theirs()) for _ in range(arguments.turns)]
+        ratios = [a / b for a, b in turns]
+        medians = " | ".join(f"{statistics.median(values):,.1f}" for values in zip(*turns, strict=True))
+        spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+        print(f"| {name} | {against} | {statistics.median(ratios):.2f} | {spread} | {medians} |", flush=True)
 
 
 if __name__ == "__main__":

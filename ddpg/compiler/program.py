@@ -119,5 +119,6 @@ class Executable:
             draw()
 
     def __call__(self) -> None:
-        self.draw()
+        if self.draws:
+            self.draw()
         self._run()

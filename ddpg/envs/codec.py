@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
-from ddpg.common.team import Status
+from ddpg.common.team import Status, Step
 from ddpg.envs.adapter import Outcome
 from ddpg.envs.spaces import ActionScale, AgentSpaces, flatten, team_of
 from ddpg.errors import summarize
@@ -106,3 +107,28 @@ class Codec:
 
     def _name(self, field: str, key: Any) -> str:
         return f"the {field}" if self.team.solo or key is None else f"the {field} of {key}"
+
+
+class PlainCodec:
+    """What a `Codec` does with the commonest step, in half the time: one agent's short vector, in mid-episode."""
+
+    def __init__(self, spaces: AgentSpaces) -> None:
+        self.to_env, self._shape = ActionScale(spaces.action).to_env, spaces.observation.shape
+        self._going, self._not_done = np.full((1, 1), _GOING, np.uint8), np.zeros(1, np.bool_)
+
+    @classmethod
+    def of(cls, codec: Codec) -> "PlainCodec | None":
+        team, spaces = codec.team, next(iter(codec.spaces.values()))
+        is_vector = type(spaces.observation) is Box and len(spaces.observation.shape) == 1
+        return cls(spaces) if is_vector and team.solo and team.frames == 1 and team.observation_size <= 128 else None
+
+    def read(self, before: np.ndarray, action: np.ndarray, outcome: Outcome) -> Step | None:
+        """None if there is anything unusual about it."""
+        seen, reward = outcome.observation, outcome.reward
+        is_vector = type(seen) is np.ndarray and seen.shape == self._shape and seen.dtype.kind == "f"
+        if not (is_vector and outcome.agents and isinstance(reward, float | np.float32)):
+            return None
+        if not math.hypot(reward, *seen.tolist()) < _LARGEST_FLOAT32:
+            return None
+        following = np.array(seen, np.float32, ndmin=2)
+        return Step(before, action, np.array(reward, np.float32, ndmin=2), self._going, following, self._not_done)

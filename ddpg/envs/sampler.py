@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from ddpg.common.team import Step
 from ddpg.envs.adapter import Outcome
-from ddpg.envs.codec import BadValueError, Codec
+from ddpg.envs.codec import BadValueError, Codec, PlainCodec
 from ddpg.envs.spaces import AgentSpaces, check_action_space, flat_size
 from ddpg.envs.vector import VectorEnv
 from ddpg.envs.workers import WorkerError
@@ -46,6 +47,12 @@ class Rollout:
     checksum: int = 0
     info: Any = None
     trace: list[RawStep] = field(default_factory=list)  # only if the sampler `keeps_traces`
+
+    def note(self, outcome: Outcome, action: ndarray, observation: ndarray, reward: ndarray, status: ndarray) -> None:
+        self.agents, self.info = outcome.agents, outcome.info
+        self.steps += 1
+        self.actions += action.tobytes()
+        self.checksum = zlib.crc32(observation.tobytes() + reward.tobytes() + status.tobytes(), self.checksum)
 
     @property
     def score(self) -> float:
@@ -93,6 +100,7 @@ class Sampler:
             raise self._failure(0, "reset", error) from error
         self.codec = Codec(spaces, layout.solo, 0 if state is None else np.size(state), frames)
         self.team = self.codec.team
+        self._plain = PlainCodec.of(self.codec) if envs.num_envs == 1 else None
         self.observation = np.zeros((envs.num_envs, self.team.observation_size), np.float32)
         self.rollouts = [Rollout(-1, (), []) for _ in envs.adapters]
         self._finished: list[Rollout | None] = [None] * envs.num_envs
@@ -124,13 +132,16 @@ class Sampler:
         """Take the (env, joint action). Where `done` is set, `begin` must come before the next step."""
         if math.isnan(sum(action.ravel().tolist())):
             raise RunError(f"{self.activity} {self.steps + 1}: the actor's action is NaN")
-        step = self._blank_step(action)
         env = 0
         try:
-            for env in range(len(action)):
-                self._send(env, step)
-            for env in range(len(action)):
-                self._receive(env, step)
+            if self._plain:
+                step = self._step_plainly(self._plain, action)
+            else:
+                step = self._blank_step(action)
+                for env in range(len(action)):
+                    self._send(env, step)
+                for env in range(len(action)):
+                    self._receive(env, step, self.envs.adapters[env].receive())
         except Exception as error:
             raise self._failure(env, "step", error) from error
         self.steps += len(action)
@@ -162,11 +173,22 @@ class Sampler:
             step = self._blank_step(np.tile(action, (len(self.rollouts), 1)))
             try:
                 self._send(env, step)
-                self._receive(env, step)
+                self._receive(env, step, self.envs.adapters[env].receive())
             except Exception:
                 return False
             self.observation[env] = step.next_observation[env]
         return bool(self.rollouts[env].checksum == episode["checksum"])
+
+    def _step_plainly(self, plain: PlainCodec, action: np.ndarray) -> Step:
+        adapter, rollout = self.envs.adapters[0], self.rollouts[0]
+        adapter.send("step", plain.to_env(action[0]))
+        outcome: Outcome = adapter.receive()
+        if self.keeps_traces or not (step := plain.read(self.observation, action, outcome)):
+            self._receive(0, step := self._blank_step(action), outcome)
+            return step
+        rollout.returns[0] += float(outcome.reward)
+        rollout.note(outcome, action, step.next_observation, step.reward, step.status)
+        return step
 
     def _blank_step(self, action: np.ndarray) -> Step:
         by_agent = (len(action), len(self.codec.numbers))
@@ -177,9 +199,8 @@ class Sampler:
     def _send(self, env: int, step: Step) -> None:
         self.envs.adapters[env].send("step", self.codec.env_action(step.action[env], self.rollouts[env].agents))
 
-    def _receive(self, env: int, step: Step) -> None:
+    def _receive(self, env: int, step: Step, outcome: Outcome) -> None:
         rollout, observation = self.rollouts[env], step.next_observation[env]
-        outcome: Outcome = self.envs.adapters[env].receive()
         self.codec.read_observation(outcome.observation, outcome.state, observation, step.observation[env])
         status = step.status[env]
         rewards = self.codec.read_rewards(outcome, rollout.agents, status)
@@ -192,11 +213,7 @@ class Sampler:
         for agent, reward in enumerate(rewards):
             step.reward[env, agent] = reward
             rollout.returns[agent] += reward
-        rollout.agents, rollout.info = outcome.agents, outcome.info
-        rollout.steps += 1
-        rollout.actions += step.action[env].tobytes()
-        seen = observation.tobytes() + step.reward[env].tobytes() + status.tobytes()
-        rollout.checksum = zlib.crc32(seen, rollout.checksum)
+        rollout.note(outcome, step.action[env], observation, step.reward[env], status)
 
     def _failure(self, env: int, method: str, error: Exception) -> RunError:
         where = f"{self.activity} {self.steps + env + 1}"

@@ -1,0 +1,33 @@
+"""A training run that goes on only when told to, so that two can take short turns on a machine whose speed drifts.
+
+It uses only the public interface, and is run as a script, so that it serves any release on the path.
+"""
+
+import sys
+import tempfile
+import time
+from typing import Any
+
+import ddpg
+from ddpg.utils import load_cfg
+
+
+class Turns:
+    """For each line of input, trains for that many seconds and prints its steps a second."""
+
+    def __init__(self) -> None:
+        self.began, self.seconds, self.steps = 0.0, 0.0, 0
+
+    def __call__(self, progress: Any) -> bool:
+        elapsed = time.perf_counter() - self.began
+        if not progress.updates or elapsed < self.seconds:
+            return False
+        print("pace", (progress.steps - self.steps) / elapsed, flush=True)
+        if line := sys.stdin.readline():
+            self.began, self.seconds, self.steps = time.perf_counter(), float(line), progress.steps
+        return not line
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        ddpg.train(load_cfg(sys.argv[1]), out=folder, callback=Turns())
