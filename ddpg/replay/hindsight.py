@@ -30,13 +30,19 @@ class Goals(Protocol):
 
 
 def relabelled(
-    batcher: Batcher, goals: Goals, rows: np.ndarray, final: bool, generator: np.random.Generator
+    batcher: Batcher,
+    goals: Goals,
+    rows: np.ndarray,
+    final: bool,
+    generator: np.random.Generator,
+    batch: Batch[np.ndarray],
 ) -> Batch[np.ndarray]:
-    """The transitions at `rows`, most with a goal from later in their episode: any step's, or the `final` one's.
+    """Fill `batch` from `rows`, most with a goal from later in their episode: any step's, or the `final` one's.
 
     Rewards and ends are computed again for each of the n steps. An unfinished episode offers the steps so far.
     """
-    replay, batch = batcher.replay, batcher.transitions(rows)
+    replay = batcher.replay
+    batcher.gather(rows, batch)
     chosen = np.flatnonzero(generator.random(len(rows)) < RELABELLED_SHARE)
     if not len(chosen):
         return batch

@@ -60,7 +60,7 @@ class BatchSource:
         return empty_windows(self.replay.team, self.size, *shape)
 
     def sample(self, buffer: Batch[np.ndarray] | None = None) -> Batch[np.ndarray]:
-        """Plain transitions are drawn into the `buffer`, if there is one."""
+        """All but windows are drawn into the `buffer`, if there is one."""
         settings, shares = self.settings, self.shares
         if not self.replay.steps:  # before the first live step, even a recording with no share is all there is
             shares = [0, *(shares[1:] if any(shares[1:]) else [1] * len(shares[1:]))]
@@ -68,7 +68,8 @@ class BatchSource:
         if self.has_memory:
             batch = self.batcher.sequences(rows, settings.sequence_steps, settings.burn_in_steps, self.generator)
         elif self.goals:
-            batch = relabelled(self.batcher, self.goals, rows, settings.hindsight == "final", self.generator)
+            is_final = settings.hindsight == "final"
+            batch = relabelled(self.batcher, self.goals, rows, is_final, self.generator, buffer or self.example())
         else:
             next_rows = self.batcher.gather(rows, batch := buffer or self.example(), not self.gpu_copy)
             if self.gpu_copy:
