@@ -116,7 +116,7 @@ class Calls:
         pairs = self.target.sums >= tiles.SUMS_FOR_PAIRS
         for member, (first, size, count) in _with_tiles(len(x), units, self.target.sums // (1 + pairs)):
             pointers = [self.at(place) for place in (x[member, 0], op.out[member, first], weights[0, first])]
-            kernel = tiles.Layer(size, strides[0], strides[1], bool(bias), pairs and self.slabs > 1)
+            kernel = tiles.Layer(size, strides[0], strides[1], bool(bias), pairs and self.slabs > 1, op.how == "relu")
             arguments = [inputs, count, *pointers, *(self.at(table[first]) for table in bias)]
             yield Call(kernel, arguments, self.slabs, self.slabs * inputs * size * count)
 

@@ -31,6 +31,8 @@ class Op:
     | layer | (member, input) rows, (input, unit) cells, perhaps (unit) cells of biases | (member, unit) rows |
     | transpose | (member, input) rows | for each 16 inputs, a row for each sample of a slab |
     | outer | (member, unit) rows, and what transpose gave | (unit, input) cells: products, summed over all |
+
+    A layer whose `how` is relu ends with that.
     """
 
     name: str

@@ -6,7 +6,7 @@ A stage is of one of three kinds, and each waits for the one before:
 - PARALLEL: large operations on cells, and sums over the samples. None depends on another, and each can be cut anywhere.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -18,6 +18,7 @@ from ddpg.compiler.plan import Op, Plan
 SERIAL, PER_SAMPLE, PARALLEL = KINDS = ("serial", "per sample", "parallel")
 _LARGE = 1024  # cells
 _MOST_FUSED, _REACH = 48, 4
+_RELU = ("le", "layer", 1, 2)  # what makes its test and its value, and how often each is used
 
 
 @dataclass(eq=False)
@@ -52,7 +53,7 @@ class Stage:
 def schedule(plan: Plan) -> list[Stage]:
     levels: dict[Group, int] = {}
     by_level = defaultdict(list)
-    for group in fuse(prune(plan)):
+    for group in fuse(absorb_relus(prune(plan), plan)):
         level = 0
         for earlier in group.after:
             is_in_order = earlier.kind == group.kind == SERIAL or (
@@ -95,6 +96,28 @@ def _narrowed(op: Op, wanted: np.ndarray) -> Op:
             op, reads=[op.reads[0][members], *(table[..., span] for table in op.reads[1:])], out=op.out[members, span]
         )
     return op
+
+
+def absorb_relus(ops: list[Op], plan: Plan) -> list[Op]:
+    """A layer whose only use is `where(y <= 0, 0, y)` does that itself, while its sums are still in the registers."""
+    makers, uses = {op.target: op for op in ops}, Counter(block for op in ops for block in op.sources)
+    changed: dict[Op, Op | None] = {}
+
+    def is_zero(table: np.ndarray) -> bool:
+        values = plan.block_of(table[0]).values
+        return bool(values is not None and values.tobytes() == bytes(4) and (table == table[0]).all())
+
+    for op in ops:
+        if op.name != "where" or not op.per_sample:
+            continue
+        test, layer = (makers.get(int(op.reads[n][0]) >> INDEX_BITS) for n in (0, 2))
+        if not (test and layer and (test.name, layer.name, uses[test.target], uses[layer.target]) == _RELU):
+            continue
+        pairs = ((op.reads[0], test.out), (op.reads[2], layer.out.ravel()), (test.reads[0], op.reads[2]))
+        is_whole = all(np.array_equal(*pair) for pair in pairs) and (np.diff(op.out) == 1).all()
+        if is_whole and is_zero(op.reads[1]) and is_zero(test.reads[1]):
+            changed |= {layer: replace(layer, out=op.out.reshape(layer.out.shape), how="relu"), test: None, op: None}
+    return [new for op in ops if (new := changed.get(op, op))]
 
 
 def fuse(ops: list[Op]) -> list[Group]:

@@ -29,6 +29,7 @@ class Layer:
     unit_stride: int
     has_bias: bool
     in_pairs: bool  # of slabs
+    has_relu: bool = False
 
     def emit(self, e: Emitter) -> None:
         first, stop = e.word(0), e.word(1)
@@ -59,7 +60,10 @@ class Layer:
                 )
             for unit, own in enumerate(sums):
                 for total, target in zip(own, targets, strict=True):
-                    e.store(e.load(total), e.moved(e.moved(target, first), unit))
+                    value = e.load(total)
+                    if self.has_relu:
+                        value = e.select(e.fcmp_unordered(">", value, ROW(None)), value, ROW(None))
+                    e.store(value, e.moved(e.moved(target, first), unit))
 
 
 @dataclass(frozen=True)
