@@ -13,7 +13,6 @@ from ddpg.envs.spaces import ActionScale, AgentSpaces, flatten, team_of
 from ddpg.errors import summarize
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
-_FEW = 32  # numbers, on which plain floats are quicker than numpy's calls
 # numpy is slow with enums.
 _GOING, _TERMINATED, _TRUNCATED = map(int, (Status.GOING, Status.TERMINATED, Status.TRUNCATED))
 
@@ -99,8 +98,6 @@ class Codec:
             target[:] = flat
         except Exception as error:
             raise BadValueError(f"{self._name(field, key)} does not fit its space: {summarize(error)}") from None
-        if target.size <= _FEW and math.isfinite(sum(target.tolist())):
-            return
         if np.count_nonzero(finite := np.isfinite(target)) < target.size:
             index = int(np.argmin(finite))
             raise BadValueError(f"{self._name(field, key)} is {flat[index]} at index {index}, which is not finite")
@@ -110,7 +107,7 @@ class Codec:
 
 
 class PlainCodec:
-    """What a `Codec` does with the commonest step, in half the time: one agent's short vector, in mid-episode."""
+    """What a `Codec` does with the commonest step, in fewer calls: one agent's short vector, in mid-episode."""
 
     def __init__(self, spaces: AgentSpaces) -> None:
         self.to_env, self._shape = ActionScale(spaces.action).to_env, spaces.observation.shape

@@ -1,30 +1,21 @@
 """Choosing how the update runs."""
 
-import contextlib
-import difflib
-import inspect
 import logging
 from collections.abc import Sequence
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from ddpg.compiler import CannotCompile
 from ddpg.config import FrozenConfig
-from ddpg.errors import InputError, RunError
-from ddpg.learning import trials
+from ddpg.errors import InputError
 from ddpg.learning.actor_critic import ActorCritic
 from ddpg.learning.compiled import CompiledLearner
 from ddpg.learning.cuda_graph import GraphLearner
 from ddpg.learning.learner import TorchLearner, described
+from ddpg.learning.mistakes import try_out, warn_of_idle_parts
 from ddpg.learning.team_update import TeamUpdate
-from ddpg.learning.update import Update
 from ddpg.replay import Batch
 
 log = logging.getLogger("ddpg")
-
-_METHODS = ("target", "critic_loss", "actor_loss")
 
 
 def choose_learner(
@@ -38,8 +29,8 @@ def choose_learner(
     except Exception as error:
         raise InputError(f"agent.update: cannot be built: {described(error)}") from error
     if config.agent.update:
-        _warn_of_idle_parts(update.updates[0])
-        _try_out(update, example)
+        warn_of_idle_parts(update.updates[0])
+        try_out(update, example)
     if update.device.type != "cpu":
         return (GraphLearner if config.cuda_graph else TorchLearner)(update)
     if config.cuda_graph:
@@ -47,31 +38,3 @@ def choose_learner(
     if config.backend == "torch":
         return TorchLearner(update)
     return CompiledLearner(update, example, threads, insists=config.backend == "fused")
-
-
-def _warn_of_idle_parts(update: Update) -> None:
-    kind, own = type(update), [base for base in type(update).__mro__ if base not in Update.__mro__]
-    methods = (inspect.unwrap(x) for base in own for x in vars(base).values() if inspect.isfunction(x))
-    used = {name for method in methods for name in method.__code__.co_names}
-    for name in update.settings.update_kwargs:
-        if name not in used and not hasattr(kind, name):
-            log.warning("agent.update_kwargs: %s does not seem to use self.%s; is it misspelt?", kind.__name__, name)
-    for name in {name for base in own for name in vars(base)} - used - {*_METHODS}:
-        for meant in difflib.get_close_matches(name, _METHODS, 1, 0.85) if not hasattr(Update, name) else ():
-            log.warning("Nothing calls %s.%s; is it meant to be %s?", kind.__name__, name, meant)
-    for name, value in (vars(update) | {k: v for base in own for k, v in vars(base).items()}).items():
-        tensors = value.parameters() if isinstance(value, nn.Module) else [value]
-        if any(isinstance(tensor, Tensor) and tensor.requires_grad for tensor in tensors):
-            log.warning("%s.%s is not trained: Adam steps only the actor and the critic.", kind.__name__, name)
-
-
-def _try_out(update: TeamUpdate, example: Batch[np.ndarray]) -> None:
-    """So that a mistake in a user's own shows before a folder is made."""
-    generator, parts = np.random.default_rng(0), [part for policy in update.policies for part in policy.parts.values()]
-    batch = trials.randomize(example, update.policies[0].role.team, generator)
-    cuda = [update.device] if update.device.type == "cuda" else []
-    try:
-        with contextlib.suppress(CannotCompile), torch.random.fork_rng(devices=cuda), trials.new_watch().watching():
-            TorchLearner(trials.scratch_copy(update, parts, generator)).start(batch, batch.action, True)
-    except RunError as error:
-        raise InputError(f"agent.update: {error}") from error.__cause__

@@ -13,7 +13,7 @@ from ddpg.common.team import Window
 from ddpg.compiler import CannotCompile, Executable
 from ddpg.compiler.python_state import fingerprint
 from ddpg.compiler.threads import ThreadPool
-from ddpg.errors import InputError, summarize
+from ddpg.errors import InputError
 from ddpg.learning import trials
 from ddpg.learning.learner import TorchLearner
 from ddpg.learning.players import Acting
@@ -33,7 +33,6 @@ class CompiledLearner(TorchLearner):
     def __init__(self, update: TeamUpdate, example: Batch[np.ndarray], threads: int, insists: bool) -> None:
         super().__init__(update)
         self.threads, self._watch = threads, trials.new_watch()
-        self._parts = [part for policy in update.policies for part in policy.parts.values()]
         self._by_shape: dict[Any, tuple[_Inputs, ThreadPool]] = {}
         self._lr_share, self._own, self._until_look = update.lr_share.numpy(), self._own_numbers(), _LOOK_EVERY
         self._inputs: Any = None
@@ -72,13 +71,14 @@ class CompiledLearner(TorchLearner):
     def runner(self, acting: Acting) -> Callable[[], None]:
         generator = np.random.default_rng(0)
         try:
-            scratch = trials.scratch_copy(acting, self._parts, generator)
+            scratch = trials.scratch_copy(acting, self.update.parts, generator)
 
             def refill() -> None:
                 for tensor in scratch.inputs():
                     tensor.copy_(torch.from_numpy(generator.uniform(-1, 1, tensor.shape)))
 
-            return Executable(_checked(_acting(scratch), refill, trials.new_watch()), _acting(acting).tensors)
+            program = trials.checked_program(_acting(scratch), refill, trials.new_watch())
+            return Executable(program, _acting(acting).tensors)
         except CannotCompile as obstacle:
             if self._inputs:
                 log.warning("Acting runs eagerly: %s.", obstacle)
@@ -111,14 +111,20 @@ class CompiledLearner(TorchLearner):
         """Each variant of the update, for batches of this shape. Only windows come in several."""
         if (shape := tuple(array.shape for array in _arrays(batch))) not in self._by_shape:
             inputs, generator = _Inputs(batch, self.update.settings.batch_size), np.random.default_rng(0)
-            scratch, trial = trials.scratch_copy(self.update, self._parts, generator), _Inputs(batch, inputs.samples)
+            scratch, trial = (
+                trials.scratch_copy(self.update, self.update.parts, generator),
+                _Inputs(batch, inputs.samples),
+            )
 
             def refill() -> None:
-                trials.randomize(trial.batch, self.update.policies[0].role.team, generator)
+                trials.randomize(trial.batch, self.update.team, generator)
                 trial.noise[:] = generator.standard_normal(trial.noise.shape)
 
             variants = (False, True) if self.update.settings.actor_delay > 1 else (True,)
-            programs = [_checked(trial.function(scratch, with_actor), refill, self._watch) for with_actor in variants]
+            programs = [
+                trials.checked_program(trial.function(scratch, with_actor), refill, self._watch)
+                for with_actor in variants
+            ]
             tensors = inputs.function(self.update, True).tensors
             self._by_shape[shape] = (
                 inputs,
@@ -135,7 +141,7 @@ class _Inputs:
         self.noise, self.errors = np.zeros_like(like.action), np.zeros(len(like.action), np.float32)
 
     def fill(self, batch: Batch[np.ndarray]) -> None:
-        for own, given in zip(_arrays(self.batch), _arrays(batch), strict=True) if batch is not self.batch else ():
+        for own, given in zip(_arrays(self.batch), _arrays(batch), strict=True):
             own[...] = given
 
     def function(self, update: TeamUpdate, with_actor: bool) -> trials.Function:
@@ -175,12 +181,3 @@ def _arrays(batch: Batch[Any]) -> list[Any]:
 def _acting(acting: Acting) -> trials.Function:
     named = (pair for view, actor in acting.actors for pair in trials.tensors_of(f"{view.role.name}'s actor", actor))
     return trials.Function(acting.step, trials.by_storage(named), acting.inputs(), len(acting.action))
-
-
-def _checked(function: trials.Function, refill: Callable[[], None], watch: Any) -> Any:
-    try:
-        return trials.checked_program(function, refill, watch)
-    except CannotCompile:
-        raise
-    except Exception as error:  # if the fault is the user's, running eagerly will say so
-        raise CannotCompile(f"tracing it failed with {summarize(error):.200}") from None

@@ -26,6 +26,7 @@ class TeamUpdate:
     def __init__(self, policies: Sequence[ActorCritic], config: FrozenConfig) -> None:
         self.policies, self.settings, self.prioritized = policies, config.agent, config.replay.prioritized
         self.device = policies[0].actor.weights.device
+        self.team, self.parts = policies[0].role.team, [part for policy in policies for part in policy.parts.values()]
         self.count = torch.zeros((), dtype=torch.int64, device=self.device)
         self.lr_share = torch.ones((), device=self.device)
         self.means = Means(self.device)

@@ -65,15 +65,20 @@ def scratch_copy(subject: Subject, parts: Sequence[Trainable], generator: np.ran
 
 def checked_program(function: Function, refill: Callable[[], None], watch: Watch) -> Program:
     """Compiled from a scratch `function`, and found to do what eager torch does. `refill` gives it new inputs."""
-    with torch.random.fork_rng(devices=[]):
-        refill()
-        with watch.watching():
-            graph = trace(function.call, list(function.shared.values()), function.batched, function.samples)
-        compiled = Executable(program := compile_graph(graph), function.tensors)
-        for _ in range(_TRIES):
+    try:
+        with torch.random.fork_rng(devices=[]):
             refill()
-            if (differing := first_difference(function.call, compiled, function.tensors)) is None:
-                return program
+            with watch.watching():
+                graph = trace(function.call, list(function.shared.values()), function.batched, function.samples)
+            compiled = Executable(program := compile_graph(graph), function.tensors)
+            for _ in range(_TRIES):
+                refill()
+                if (differing := first_difference(function.call, compiled, function.tensors)) is None:
+                    return program
+    except CannotCompile:
+        raise
+    except Exception as error:  # if the fault is the user's, running eagerly will say so
+        raise CannotCompile(f"tracing it failed with {summarize(error):.200}") from None
     name = [*function.shared, *["a result"] * len(function.batched)][differing or 0]
     raise CannotCompile(f"compiled code and eager torch disagree on {name}")
 
