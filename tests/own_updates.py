@@ -71,3 +71,11 @@ class Global(ddpg.Update):
     def critic_loss(self, batch):
         self.log("scale", scale := SCALE * getattr(self, "sc" + "ale"))
         return scale * super().critic_loss(batch)
+
+
+class ScaledActor(torch.nn.Linear):
+    def __init__(self, state_size, action_size):
+        super().__init__(state_size, action_size)
+
+    def forward(self, state):
+        return SCALE * super().forward(state).tanh()

@@ -36,6 +36,7 @@ class CompiledLearner(TorchLearner):
         self._by_shape: dict[Any, tuple[_Inputs, ThreadPool]] = {}
         self._lr_share, self._own, self._until_look = update.lr_share.numpy(), self._own_numbers(), _LOOK_EVERY
         self._inputs: Any = None
+        self._is_stale = False  # once a Python value has changed, which an actor may read too
         try:
             self._inputs, self._pool = self._compiled(example)
             self.buffer = self._inputs.batch
@@ -78,17 +79,19 @@ class CompiledLearner(TorchLearner):
                     tensor.copy_(torch.from_numpy(generator.uniform(-1, 1, tensor.shape)))
 
             program = trials.checked_program(_acting(scratch), refill, trials.new_watch())
-            return Executable(program, _acting(acting).tensors)
         except CannotCompile as obstacle:
             if self._inputs:
                 log.warning("Acting runs eagerly: %s.", obstacle)
             return acting.step
+        compiled = Executable(program, _acting(acting).tensors)
+        return lambda: acting.step() if self._is_stale else compiled()
 
     def _prepare(self, batch: Batch[np.ndarray]) -> None:
         try:
             if self._until_look < 0:
                 self._until_look = _LOOK_EVERY
                 if name := self._watch.changed_since():
+                    self._is_stale = True
                     raise CannotCompile(f"the Python value {name} has changed since it was compiled")
                 if (own := self._own_numbers()) != self._own:  # a resume brought others
                     self._own, self._by_shape = own, {}

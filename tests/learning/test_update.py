@@ -155,3 +155,12 @@ def test_what_a_resume_would_lose_is_pointed_out_once(caplog):
 
     train_with(Queueing, "training.steps=110")
     assert [line.split()[0] for line in caplog.messages if "cannot be saved" in line] == ["self.queue"]
+
+
+def test_acting_follows_a_value_that_changes_too(monkeypatch):
+    agent = ddpg.Agent(1, 1, cfg=config_of("model.actor=tests.own_updates:ScaledActor", "training.warmup_steps=0"))
+    assert agent.act([1], add_noise=False) != 0
+    monkeypatch.setattr(own_updates, "SCALE", 0.0)
+    agent.reset()
+    agent.step([1], [0], 1, [1], False)
+    assert agent.act([1], add_noise=False) == 0
