@@ -15,6 +15,7 @@ from ddpg.training.history import CLEAR_GAIN, History
 
 _CHECKED_NUMBERS = 1_000_000  # of the observations that the critic is held to
 _PLAIN_REWARDS = (1e-3, 1e3)  # the sizes at which a critic learns without agent.normalize_rewards
+_RUNAWAY = 1000  # times the best cost. Beside such random play, any policy keeps nearly all of the gain
 _AUTO = "train with --env, which chooses its settings"
 
 
@@ -77,7 +78,10 @@ def _trend(history: History) -> Iterator[str]:
         return
     best, late = max(merits), max(len(merits) // 3, 1)
     before, gain = max(merits[:-late]), best - min(merits[0], best if floor is None else floor)
-    if best - merits[-1] > max(gain if floor is None else gain / 2, 0.2 * abs(best)):
+    bearable = max(gain if floor is None else gain / 2, 0.2 * abs(best))
+    if best < 0 and gain > _RUNAWAY * -best:
+        bearable = 2 * -best
+    if best - merits[-1] > bearable:
         yield (
             "The run has collapsed: it ended far below its best. Use best_actor.pth; for a steadier run, lower "
             "agent.actor_lr or set agent.critics=2."

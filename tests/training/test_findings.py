@@ -43,6 +43,14 @@ def test_the_trend(returns, words):
 
 
 @pytest.mark.parametrize(
+    ("last", "random", "collapsed"), [(-28, -1e13, True), (-7.4, -1e13, False), (-28, -250, False)]
+)
+def test_a_collapse_is_seen_on_a_plant_that_runs_away_under_random_play(last, random, collapsed):
+    (said,) = findings._trend(history_of(-90, -5, -6, last, random=random))
+    assert ("collapsed" in said) == collapsed
+
+
+@pytest.mark.parametrize(
     ("settings", "words"),
     [
         ([task("Task")], "never varies"),
