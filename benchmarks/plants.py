@@ -54,6 +54,7 @@ LINEAR = {
     "linear-2": partial(Linear, 2, 1, 1.05, draw=1),
     "linear-4": partial(Linear, 4, 2, 0.98, draw=1),
     "linear-8": partial(Linear, 8, 3, 1.03, draw=1),
+    "linear-runaway": partial(Linear, 4, 2, 1.15, draw=1),
 }
 
 
@@ -83,6 +84,27 @@ class Fenced(Mass):
         seen, reward, _, truncated, _ = super().step(action)
         is_out = bool(abs(self.x) > 1.2)
         return seen, reward - 0.3, is_out, truncated, {"is_success": truncated and not is_out}
+
+
+class Cluttered(Mass):
+    """Beside the mass's two sensors are sixty that have nothing to do with it, and drift."""
+
+    observation_space = Box(-np.inf, np.inf, (62,), np.float64)
+
+    def _seen(self) -> np.ndarray:
+        drift = self.np_random.standard_normal(60)
+        self.others: np.ndarray = 0.95 * self.others + 0.3 * drift if self.steps else drift
+        return np.r_[super()._seen(), self.others]
+
+
+class Filmed(Mass):
+    """The mass as a camera sees it: a bright bar, whose speed takes more than one frame to tell."""
+
+    observation_space = Box(0, 255, (84, 84, 1), np.uint8)
+
+    def _seen(self) -> np.ndarray:
+        row = 255 * np.exp(-(((np.linspace(-1, 1, 84) - np.tanh(self.x / 2)) / 0.1) ** 2))
+        return np.tile(row.astype(np.uint8)[:, None], (84, 1, 1))
 
 
 def mean_return(env: gymnasium.Env[Any, Any], new_controller: Callable[[], Controller], seeds: range) -> float:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import gymnasium
 
-from benchmarks.plants import LINEAR, Fenced, Mass
+from benchmarks.plants import LINEAR, Cluttered, Fenced, Mass
 from benchmarks.rivals import motor, reactor
 
 
@@ -54,5 +54,6 @@ TASKS = {name: _named(name, 3) for name in (*EIGHT, *HELD_OUT, "LunarLanderConti
     "motor": Task(motor, 2),
     "reactor": Task(reactor, 2),
     "mass": Task(Mass, 0.5),
+    "cluttered": Task(Cluttered, 0.5),
     "fenced": Task(Fenced, 0.5),
 }
