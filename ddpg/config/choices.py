@@ -1,6 +1,5 @@
 """What `auto` stands for: settings that follow from what can be observed of a task. docs/auto.md gives reasons."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,14 +96,12 @@ def _for_the_task(config: FrozenConfig, survey: Survey) -> dict[str, Any]:
         "agent.preactivation_penalty": 1e-3 if survey.is_sparse else 1e-2,
         "model.actor_hidden": [64, 64],
         "model.critic_hidden": [128, 128],
-        "model.action_gain": round(min(max(math.sqrt(inputs / actions), 1.0), 4.0), 1),
         "model.value_knee": None if config.model.critic else 10.0,
         "training.warmup_hold": 100 if survey.is_sparse or actions <= 2 else 1,
         "training.lasting_failures": survey.failing_pays and team.solo and not hindsight,
         "noise.kind": "gaussian",
         "noise.sigma": 0.3,
         "noise.range": survey.noise_range,
-        "replay.moving_share": 0.0,
         "replay.recency": 2.0,
         "replay.size": min(2_000_000, _coarse(_REPLAY_BYTES / row_bytes)),
         "replay.hindsight": "future" if hindsight else False,
@@ -122,7 +119,6 @@ def _for_sparse_goals(config: FrozenConfig, survey: Survey) -> dict[str, Any]:
         "agent.batch_size": 256,
         "agent.preactivation_penalty": 0.5,
         "noise.sigma": 0.5,
-        "replay.moving_share": 0.5,
         "training.warmup_hold": max(min(survey.episode_steps // 10, 100), 1),
     }
 

@@ -24,10 +24,10 @@ SCHEDULE = ("training.hold_steps", "agent.lr_decay_steps", "noise.decay_steps")
 ADAPTABLE = (
     *("env.frame_stack", "env.max_episode_steps", "env.observation_offset"),
     *("agent.gamma", "agent.n_step", "agent.batch_size", "agent.actor_lr", "agent.critic_lr"),
-    *("agent.preactivation_penalty", "model.actor_hidden", "model.critic_hidden", "model.action_gain"),
+    *("agent.preactivation_penalty", "model.actor_hidden", "model.critic_hidden"),
     *("agent.imitation_updates", "model.value_knee", "training.warmup_hold", "training.lasting_failures"),
     *("noise.kind", "noise.sigma", "noise.final_sigma", "noise.range"),
-    *("replay.size", "replay.hindsight", "replay.moving_share", "replay.recency"),
+    *("replay.size", "replay.hindsight", "replay.recency"),
     *("training.patience", "training.warmup_steps", "training.warmup_changes", "training.updates_per_step"),
     *("evaluation.every_steps", "evaluation.max_steps", "checkpoint.every_episodes", *SCHEDULE),
 )
@@ -207,7 +207,6 @@ class ModelConfig(Section):
     activation: Activation = "relu"
     critic_activation: Maybe[Activation] = None
     action_layer: Count = 0
-    action_gain: Positive = 1.0
     value_knee: Maybe[Positive] = None
     atoms: Annotated[Count, Field(le=1024)] = 0
     value_limit: Positive = 5000.0
@@ -234,7 +233,6 @@ class ReplayConfig(Section):
     recency: Annotated[Real, Field(ge=1, le=10)] = 1.0
     prioritized: bool = False
     hindsight: Word[Literal[False, True, "future", "final"]] = False
-    moving_share: Share = 0.0
     sequence_steps: PositiveCount = 32
     burn_in_steps: Count = 8
 

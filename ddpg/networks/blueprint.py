@@ -39,7 +39,6 @@ class Blueprint(BaseModel):
     images: tuple[Image, ...] = ()
     own_class: ImportPath | None = None
     clip: Positive | None = None
-    action_gain: Positive = 1.0
     normalize_rewards: bool = False
     value_knee: Positive | None = None
     atoms: Count = 0
@@ -76,7 +75,6 @@ class Blueprint(BaseModel):
             critics=config.agent.critics,
             outputs=role.critic_outputs,
             own_class=model.critic,
-            action_gain=model.action_gain,
             normalize_rewards=config.agent.normalize_rewards,
             value_knee=model.value_knee,
             atoms=model.atoms,
@@ -99,7 +97,6 @@ class Blueprint(BaseModel):
             "model.layer_norm": self.layer_norm,
             "model.action_layer": self.action_layer,
             "agent.critics": self.critics,
-            "model.action_gain": self.action_gain,
             "agent.normalize_rewards": self.normalize_rewards,
             "model.value_knee": self.value_knee,
             "model.atoms": self.atoms,

@@ -108,8 +108,6 @@ class Critic(Valuing):
     Each of the `critics` is an independent estimate. A central critic has an output for each agent.
     """
 
-    action_gain = 1.0
-
     def __init__(
         self,
         state_size: int,
@@ -124,19 +122,18 @@ class Critic(Valuing):
         outputs: int = 1,
         norms: Sequence[str] = (),
         encoder: ObservationEncoder | None = None,
-        action_gain: float = 1.0,
         scale: ValueScale | None = None,
     ) -> None:
         super().__init__()
         self.perception = encoder or ObservationEncoder(state_size, normalize_observations)
-        self.action_gain, self.scale = action_gain, scale or ValueScale()
+        self.scale = scale or ValueScale()
         sizes = [self.perception.size, *hidden, outputs * (self.scale.atoms or 1)]
         self.heads = nn.ModuleList(
             MLP(sizes, activation, layer_norm, action_size, action_layer, norms) for _ in range(critics)
         )
 
     def output(self, observation: Tensor | Window[Tensor], action: Tensor) -> Tensor:
-        features, action = self.perception(observation), action * self.action_gain
+        features = self.perception(observation)
         return torch.cat([head(features, action) for head in self.heads], dim=-1)
 
 

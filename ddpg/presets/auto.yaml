@@ -21,7 +21,6 @@ agent:
 model:
   actor_hidden: auto
   critic_hidden: auto
-  action_gain: auto
   value_knee: auto
   atoms: 51
 noise:
@@ -34,7 +33,6 @@ replay:
   size: auto
   recency: auto
   hindsight: auto
-  moving_share: auto
 training:
   minutes: 10
   patience: auto

@@ -6,10 +6,8 @@ import numpy as np
 
 from ddpg.common.team import Status, Step
 from ddpg.replay.batches import Batch, Batcher
-from ddpg.replay.store import Replay
 
 RELABELLED_SHARE = 0.8  # four imagined goals to each real one, as in the paper
-CANDIDATES = 8  # for each step that is chosen for its goal's motion
 
 
 class Goals(Protocol):
@@ -32,12 +30,6 @@ class Goals(Protocol):
     def state_dict(self) -> dict[str, Any]: ...
 
     def load_state_dict(self, state: dict[str, Any]) -> None: ...
-
-
-def most_moving(replay: Replay, goals: Goals, rows: np.ndarray, count: int) -> np.ndarray:
-    """Those after which the achieved goal moves furthest. While an object lies still, any goal is trivially met."""
-    now, later = (replay.observations(x)[:, goals.achieved] for x in (rows, replay.moved(rows, replay.extent(rows)[1])))
-    return rows[np.argsort(-np.square(later - now).sum(axis=1), kind="stable")[:count]]
 
 
 def relabelled(

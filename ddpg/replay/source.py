@@ -12,7 +12,7 @@ from ddpg.config import FrozenConfig
 from ddpg.replay.batches import Batch, Batcher, empty_batch, empty_windows
 from ddpg.replay.buffer import single_step
 from ddpg.replay.gpu_copy import GpuCopy, has_room
-from ddpg.replay.hindsight import CANDIDATES, Goals, most_moving, relabelled
+from ddpg.replay.hindsight import Goals, relabelled
 from ddpg.replay.shifting import shift_images
 from ddpg.replay.store import Replay
 
@@ -73,8 +73,6 @@ class BatchSource:
         if self.has_memory:
             batch = self.batcher.sequences(rows, settings.sequence_steps, settings.burn_in_steps, self.generator)
         elif self.goals:
-            if count := round(settings.moving_share * self.size):
-                rows[:count] = most_moving(self.replay, self.goals, self.draw(CANDIDATES * count), count)
             is_final = settings.hindsight == "final"
             batch = relabelled(self.batcher, self.goals, rows, is_final, self.generator, buffer or self.example())
         else:

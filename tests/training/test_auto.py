@@ -17,7 +17,7 @@ from ddpg.training.loop import train_run
 from tests import tasks
 from tests.helpers import ROOT, cli, metric_rows, task, tensors
 
-SMALL = ("model={actor_hidden: [32, 32], critic_hidden: [32, 32], action_gain: 1}", "agent.batch_size=64", "threads=1")
+SMALL = ("model={actor_hidden: [32, 32], critic_hidden: [32, 32]}", "agent.batch_size=64", "threads=1")
 
 
 def train(*overrides, env=None, out="run", callback=None):
@@ -86,7 +86,7 @@ def test_it_adapts_to_what_it_sees():
     )
     assert chosen(task("Lamp"))["agent.batch_size"] < line["agent.batch_size"]
     assert line["noise.range"] > sparse["noise.range"] == 1
-    assert chosen(task("Reach"))["replay.moving_share"] > line["replay.moving_share"] == 0
+    assert chosen(task("Reach"))["agent.preactivation_penalty"] > line["agent.preactivation_penalty"]
     assert set(line["training.adapt"]) == set(SCHEDULE)
     assert chosen(env=tasks.Line) | {"env.id": ""} == line | {"env.id": ""}
 
