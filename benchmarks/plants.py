@@ -86,17 +86,6 @@ class Fenced(Mass):
         return seen, reward - 0.3, is_out, truncated, {"is_success": truncated and not is_out}
 
 
-class Cluttered(Mass):
-    """Beside the mass's two sensors are sixty that have nothing to do with it, and drift."""
-
-    observation_space = Box(-np.inf, np.inf, (62,), np.float64)
-
-    def _seen(self) -> np.ndarray:
-        drift = self.np_random.standard_normal(60)
-        self.others: np.ndarray = 0.95 * self.others + 0.3 * drift if self.steps else drift
-        return np.r_[super()._seen(), self.others]
-
-
 class Filmed(Mass):
     """The mass as a camera sees it: a bright bar, whose speed takes more than one frame to tell."""
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import gymnasium
 
-from benchmarks.plants import LINEAR, Cluttered, Fenced, Mass
+from benchmarks.plants import LINEAR, Fenced, Mass
 from benchmarks.rivals import motor, reactor
 
 
@@ -27,6 +27,13 @@ class Held(gymnasium.Wrapper[Any, Any, Any, Any]):
 def deepmind(name: str) -> gymnasium.Env[Any, Any]:
     os.environ.setdefault("MUJOCO_GL", "disable")
     return Held(gymnasium.make(f"shimmy:dm_control/{name}-v0", disable_env_checker=True))
+
+
+def weak_car() -> gymnasium.Env[Any, Any]:
+    """MountainCar with a third of the power, and no reward but 1 at the flag, which random play seldom reaches."""
+    env: Any = gymnasium.make("MountainCarContinuous-v0", disable_env_checker=True)
+    env.unwrapped.power /= 3
+    return gymnasium.wrappers.TransformReward(env, lambda reward: float(float(reward) > 0))
 
 
 def _named(name: str, minutes: float) -> Task:
@@ -54,6 +61,6 @@ TASKS = {name: _named(name, 3) for name in (*EIGHT, *HELD_OUT, "LunarLanderConti
     "motor": Task(motor, 2),
     "reactor": Task(reactor, 2),
     "mass": Task(Mass, 0.5),
-    "cluttered": Task(Cluttered, 0.5),
+    "weak-car": Task(weak_car, 0.5),
     "fenced": Task(Fenced, 0.5),
 }
