@@ -77,6 +77,7 @@ class TeamAgent:
     def reschedule(self, config: FrozenConfig) -> None:
         """Take a config that differs only in its schedules and evaluations."""
         self.config = self.updater.config = config
+        self.warmup.reschedule(config.training)
 
     def new_player(self, envs: int = 1) -> Player:
         """The current actors, with a memory of their own."""

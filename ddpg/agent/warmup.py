@@ -1,5 +1,6 @@
 """The random play before the first update."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,17 @@ class WarmUp:
     def __init__(self, settings: TrainingConfig, seed: int) -> None:
         self.steps, self.longest_hold = settings.warmup_steps, settings.warmup_hold
         self.plain_steps = self.steps if self.longest_hold == 1 else self.steps // 3
-        self.changes_wanted, self._most_steps = settings.warmup_changes, MOST_EXTENSIONS * self.steps
-        if settings.steps is not None:
-            self._most_steps = min(self._most_steps, settings.steps // 2)
+        self.changes_wanted = settings.warmup_changes
+        self.reschedule(settings)
         self.generator = np.random.default_rng(seed)
         self.held: np.ndarray | None = None
         self.steps_to_hold = 0
         self.last_reward: bytes | None = None
+
+    def reschedule(self, settings: TrainingConfig) -> None:
+        """It stops growing where the rates begin to fall, or else half way through the run."""
+        latest = settings.hold_steps or (math.inf if settings.steps is None else settings.steps // 2)
+        self._last_extension = min(MOST_EXTENSIONS * settings.warmup_steps - 1, latest)
 
     def hold(self, action: np.ndarray, steps: int) -> np.ndarray:
         """`action` is a fresh random one. Holds between 1 and 2 steps are as likely as those between 10 and 20."""
@@ -43,7 +48,7 @@ class WarmUp:
             is_new = self.last_reward not in (None, reward)
             self.changes_wanted -= bool(is_new or (step.status == Status.TERMINATED).any())
             self.last_reward = reward
-            if self.changes_wanted and self.steps <= steps < self._most_steps:
+            if self.changes_wanted and self.steps <= steps <= self._last_extension:
                 self.steps = steps + 1
 
     def state_dict(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ EPISODE_CUT = 1000  # for an environment that has no time limit
 HOLD_SHARE = 1 / 3  # of a run, before its rates and noise begin to fall
 EVALUATION_SHARE = 0.15  # evaluations' steps for each step of training, which costs more than one of theirs
 _QUICK_PACE = 2000  # steps a second, roughly
-_UPDATE_SECONDS = 0.001
+_UPDATE_SECONDS, _HEAVY_UPDATE_SECONDS = 0.001, 0.032  # the second on images, or on windows for a memory
 _REPLAY_BYTES = 2e9
 # Gentle but steady noise, since quiet episodes hide what an action does; and the teacher's steps stay in the batches.
 _AFTER_A_TEACHER = {"noise.sigma": 0.1, "noise.range": 1, "replay.recency": 1.0}
@@ -30,6 +30,7 @@ class Survey:
     change_share: float = 1.0  # of the steps at which the reward changed or an episode terminated
     has_goals: bool = False
     slow_seconds: float = 0.0  # that a step takes, to a power of two; 0 on a quick plant
+    mean_seconds: float = 0.0  # of a step with its share of the resets, to a power of two
     offset: tuple[float, ...] = ()
 
     @property
@@ -59,14 +60,14 @@ def choose(config: FrozenConfig, survey: Survey) -> FrozenConfig:
     config = config.chosen(_for_the_budget(config, survey))
     warmup_updates = config.training.warmup_steps * config.training.updates_per_step
     config = config.chosen({"agent.imitation_updates": round(12 * warmup_updates) if config.training.teacher else 0})
-    steps = config.training.steps
+    steps, own = config.training.steps, config.agent.lr_decay_steps or config.noise.decay_steps
+    if own and "training.hold_steps" in config.training.adapt:  # the user's own schedule counts from the start
+        return config.chosen(schedule(config, 0, steps or own))
     return config if steps is None else config.chosen(schedule(config, int(steps * HOLD_SHARE), steps))
 
 
 def schedule(config: FrozenConfig, hold_steps: int, steps: int) -> dict[str, Any]:
     """For a run that will have this many `steps`."""
-    if (config.agent.lr_decay_steps or config.noise.decay_steps) and "training.hold_steps" in config.training.adapt:
-        hold_steps = 0  # the user's own schedule counts from the start
     falling = max(steps - hold_steps, 1)
     return {
         "training.hold_steps": hold_steps,
@@ -84,6 +85,7 @@ def _for_the_task(config: FrozenConfig, survey: Survey) -> dict[str, Any]:
     seeks_goals = bool(hindsight if "replay.hindsight" in config.training.adapt else config.replay.hindsight)
     inputs, actions = max(team.observation_sizes) - team.frames * pixels, max(team.action_sizes)
     row_bytes = pixels + 4 * (team.observation_size // team.frames - pixels + team.action_size)
+    fewest_updates, update_seconds = (0.25, _HEAVY_UPDATE_SECONDS) if pixels or has_memory else (0.5, _UPDATE_SECONDS)
     usual = {
         "env.frame_stack": 3 if pixels and not (inputs or has_memory or config.replay.hindsight) else 1,
         "env.max_episode_steps": None if survey.time_limit else survey.episode_steps,
@@ -105,8 +107,7 @@ def _for_the_task(config: FrozenConfig, survey: Survey) -> dict[str, Any]:
         "replay.recency": 2.0,
         "replay.size": min(2_000_000, _coarse(_REPLAY_BYTES / row_bytes)),
         "replay.hindsight": "future" if hindsight else False,
-        "training.updates_per_step": min(survey.slow_seconds / _UPDATE_SECONDS, 16)
-        or (0.25 if pixels or has_memory else 0.5),
+        "training.updates_per_step": min(max(survey.slow_seconds / update_seconds, fewest_updates), 16),
     }
     for_goals = _for_sparse_goals(config, survey) if seeks_goals and survey.is_sparse and not pixels else {}
     return usual | for_goals | (_AFTER_A_TEACHER if config.training.teacher else {})
@@ -133,12 +134,12 @@ def _for_the_budget(config: FrozenConfig, survey: Survey) -> dict[str, Any]:
         every = _coarse(
             max(min(max(10 * length / EVALUATION_SHARE, 4000), steps / 6), min(length / EVALUATION_SHARE, steps))
         )
+    random_steps = 60 * limits.minutes / survey.mean_seconds if limits.minutes and survey.mean_seconds else steps
+    final_sigma = round(config.noise.sigma * (2 / 3 if survey.can_fall or config.replay.hindsight else 1 / 4), 6)
     return {
-        "noise.final_sigma": round(
-            config.noise.sigma * (2 / 3 if survey.can_fall or config.replay.hindsight else 1 / 4), 6
-        ),
+        "noise.final_sigma": final_sigma if config.noise.decay_steps or "noise.decay_steps" in limits.adapt else None,
         "training.patience": 5 if every else None,
-        "training.warmup_steps": _coarse(min(max(10 * length, 1000), 10_000, steps / 6)),
+        "training.warmup_steps": _coarse(min(max(10 * length, 1000), 10_000, steps / 6, random_steps / 6)),
         "training.warmup_changes": 20 if survey.is_sparse and not (config.replay.hindsight or limits.teacher) else 0,
         "evaluation.every_steps": every,
         "evaluation.max_steps": max(int(every * EVALUATION_SHARE), min(length, EPISODE_CUT)) if is_chosen else None,

@@ -22,14 +22,17 @@ log = logging.getLogger("ddpg")
 
 _STEPS = 500  # are enough, once it is known that episodes end
 _MOST_STEPS = 10_000
-_MOST_SECONDS = 3.0  # on a slow plant, or one that has not ended an episode
+_MOST_SECONDS = 3.0  # on a plant that is slow to step or to reset, or has not ended an episode
 _TIMED_STEPS = 9
 _FINEST = 1e-4  # a spread, as a share of the values, that float32 still resolves well
 _UNKNOWN_SPREAD = 100.0
 
 
-def survey(envs: VectorEnv, seed: int, frames: int, teacher: str | None) -> Survey:
-    """`envs` is one copy, in this process. A `teacher` plays in place of chance."""
+def survey(envs: VectorEnv, seed: int, frames: int, teacher: str | None, is_timed: bool) -> Survey:
+    """`envs` is one copy, in this process. A `teacher` plays in place of chance.
+
+    On a quick plant, the clock cuts it short only for a run that `is_timed`.
+    """
     has_goals = envs.layout.solo and is_goal_space(envs.layout.observation_spaces[SOLO])
     first = [] if has_goals else first_observation(envs, seed)
     sampler = Sampler(
@@ -41,10 +44,11 @@ def survey(envs: VectorEnv, seed: int, frames: int, teacher: str | None) -> Surv
     ends: list[tuple[int, bool]] = []  # an episode's length, and whether it terminated
     changes, last_reward, spread, is_slow = 0, None, np.zeros(len(first)), False
     controller = Controller(teacher, "training.teacher", sampler) if teacher else None
-    failures, highest = 0, -math.inf
+    failures, highest, reset_seconds = 0, -math.inf, 0.0
     sampler.begin(0)
     start = time.perf_counter()
-    while sampler.steps < (_STEPS if stated or ends else _MOST_STEPS):
+    # One true end may be a time limit that the plant calls so, which only a second end can show.
+    while sampler.steps < (_STEPS if stated or len(ends) > 1 or (ends and not ends[0][1]) else _MOST_STEPS):
         action, before = generator.uniform(-1, 1, (1, sampler.team.action_size)).astype(np.float32), time.perf_counter()
         step = sampler.step(controller.act()[None] if controller else action)
         if len(steps) < _STEPS and not sampler.team.images:
@@ -61,10 +65,13 @@ def survey(envs: VectorEnv, seed: int, frames: int, teacher: str | None) -> Surv
             if not (rollout := sampler.rollouts[0]).is_cut:
                 ends.append((rollout.steps, terminated))
                 failures += terminated and is_failure(float(step.reward.mean()), rollout.score, rollout.steps)
+            before = time.perf_counter()
             sampler.begin(0)
+            reset_seconds += time.perf_counter() - before
         if sampler.steps <= _TIMED_STEPS:
             is_slow = sampler.steps > 2 and min(seconds) > SLOW_SECONDS
-        if (is_slow or sampler.steps > 2 * _STEPS) and time.perf_counter() - start > _MOST_SECONDS:
+        is_dear = is_timed and (sampler.steps > 2 * _STEPS or (len(ends) > 1 and reset_seconds > _MOST_SECONDS))
+        if (is_slow or is_dear) and time.perf_counter() - start > _MOST_SECONDS:
             break
     lengths = {length for length, _ in ends}
     is_clockwork = len(ends) > 1 and len(lengths) == 1  # a time limit, whatever the plant calls it
@@ -79,9 +86,15 @@ def survey(envs: VectorEnv, seed: int, frames: int, teacher: str | None) -> Surv
         failing_pays=highest <= 0 and not is_clockwork and failures > 0.7 * judged,
         change_share=changes / sampler.steps,
         has_goals=has_goals and frames == 1 and _can_relabel(envs, steps),
-        slow_seconds=2.0 ** round(math.log2(1000 * float(np.median(seconds)))) / 1000 if is_slow else 0.0,
+        slow_seconds=_coarse(float(np.median(seconds))) if is_slow else 0.0,
+        mean_seconds=_coarse(float(np.median(seconds)) + reset_seconds / sampler.steps),
         offset=tuple(needed_offset(first, np.where(spread > 0, spread, _UNKNOWN_SPREAD))),
     )
+
+
+def _coarse(seconds: float) -> float:
+    """The nearest power of two of milliseconds."""
+    return 2.0 ** round(math.log2(1000 * seconds)) / 1000
 
 
 def first_observation(envs: VectorEnv, seed: int, beyond: float = 0.0) -> list[float]:

@@ -19,7 +19,8 @@ def adapted(config: FrozenConfig, copies: Copies) -> FrozenConfig:
         found = Survey(Team.of_one(1, 1))
     else:
         with copies.borrow(config.env) as envs:
-            found = survey(envs, config.seed, config.env.frame_stack, config.training.teacher)
+            is_timed = config.training.minutes is not None
+            found = survey(envs, config.seed, config.env.frame_stack, config.training.teacher, is_timed)
         log.info(
             "%s shows %s.",
             "The teacher's play" if config.training.teacher else "Random play",

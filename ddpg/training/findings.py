@@ -36,16 +36,19 @@ def findings(
     if not agent.updater.count:
         return [*said, "Nothing was learnt yet: the run ended within training.warmup_steps."]
     if episodes:
-        said += [*_of_the_actions(history, episodes), *_of_the_critic(agent, episodes, rewards)]
+        is_poor = _is_poor(history, agent.config.evaluation.max_steps)
+        said += [*_of_the_actions(episodes, is_poor), *_of_the_critic(agent, episodes, rewards)]
     return said
 
 
-def _is_poor(history: History) -> bool:
-    """Whether the last evaluation is no better than random play."""
+def _is_poor(history: History, most_steps: int | None) -> bool:
+    """Whether the last evaluation, whose episodes were cut at `most_steps`, is no better than random play."""
     last, floor = history.evaluation_return, history.random_return
     if last is None or floor is None or not history.evaluations:
         return False
     random_steps = history.random_steps / history.random_episodes
+    if most_steps and history.evaluations[-1].mean_steps >= most_steps < random_steps:
+        floor *= most_steps / random_steps
     outlasts = floor < 0 and history.evaluations[-1].mean_steps > 2 * random_steps  # and so pays for more steps
     return last <= floor + CLEAR_GAIN * abs(floor) and not (
         outlasts and last / history.evaluations[-1].mean_steps > floor / random_steps
@@ -62,7 +65,7 @@ def _standing(history: History, config: FrozenConfig) -> Iterator[str]:
         beside = f", in an episode's first {most_steps:,} steps{beside}"
     over = f", over {len(history.evaluations[-1].episodes):,} episode(s)" if history.evaluations else ""
     yield f"The best policy returns {number(best)} and the last {number(last)}{over}{beside}."
-    if _is_poor(history):
+    if _is_poor(history, most_steps):
         other = "give it model.memory=gru" if config.agent.robust_statistics else _AUTO
         yield (
             "The last policy is no better than random play. Train for longer, check that the observation holds all "
@@ -125,23 +128,23 @@ def _of_the_task(agent: TeamAgent, history: History, rewards: np.ndarray, has_go
             "have followed. Unless such an end is the goal, add a larger penalty for it, or a bonus for each step."
         )
     elif config.training.lasting_failures:
-        yield "The reward favours failing early, so training took a failure's cost to last (training.lasting_failures)."
+        yield "Training took early ends for failures, and their costs to last (training.lasting_failures)."
 
 
-def _of_the_actions(history: History, episodes: Sequence[Sequence[Step]]) -> Iterator[str]:
+def _of_the_actions(episodes: Sequence[Sequence[Step]], is_poor: bool) -> Iterator[str]:
     """Bang-bang control can be the best there is, so actions at their bounds matter only in a poor policy."""
     each = [np.concatenate([step.action for step in steps]) for steps in episodes]
     actions = np.concatenate(each)
     if (
         len(actions) > 1
         and (np.abs(actions) > 0.99).mean() > 0.9
-        and (_is_poor(history) or not np.ptp(actions, axis=0).max() > 0.02)
+        and (is_poor or not np.ptp(actions, axis=0).max() > 0.02)
     ):
         yield (
             "The actions are saturated: they sit at their bounds. Unless that is the best there is, raise "
             "agent.preactivation_penalty, lower agent.actor_lr, or check the bounds."
         )
-    elif len(actions) > 1 and _is_poor(history) and np.ptp(actions, axis=0).max() < 0.02:
+    elif len(actions) > 1 and is_poor and np.ptp(actions, axis=0).max() < 0.02:
         yield "The actions are constant, whatever is observed. Check that the observation varies, and agent.actor_lr."
     changes = [np.diff(own, axis=0) for own in each if len(own) > 2]
     flips = [(own[1:] * own[:-1] < 0) & (np.minimum(np.abs(own[1:]), np.abs(own[:-1])) > 0.5) for own in changes]

@@ -49,9 +49,9 @@ class History:
     def merit(self, evaluation: Evaluation) -> float:
         return float(evaluation.merits(self.full_steps).mean())
 
-    def evaluations_without_gain(self) -> int:
+    def evaluations_without_gain(self, first_step: int) -> int:
         """Since the last clear one: 2% of what the best is worth, or has gained over random play if that is less."""
-        merits = [self.merit(evaluation) for evaluation in self.evaluations]
+        merits = [self.merit(evaluation) for evaluation in self.evaluations if evaluation.step >= first_step]
         floor, record = self.random_return, 0
         for number, merit in enumerate(merits):
             worth = abs(merits[record]) if floor is None else min(abs(merits[record]), abs(merits[record] - floor))

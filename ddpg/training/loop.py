@@ -48,8 +48,8 @@ def train_run(
                 watch(run.progress())
 
             # Evaluate, and save.
-            run.schedule_if_due()
             run.evaluate_if_due()
+            run.schedule_if_due()
             run.save_if_due()
         run.save()
     run.conclude()

@@ -144,8 +144,9 @@ class Run:
             self._write_row(row | {"evaluation_success_rate": outcome.success_rate})
 
     def _is_out_of_patience(self) -> bool:
-        patience = self.config.training.patience
-        return patience is not None and self.history.evaluations_without_gain() >= patience
+        patience, agent = self.config.training.patience, self.agent
+        since = 0 if agent.offline_updates else agent.warmup.steps
+        return patience is not None and self.history.evaluations_without_gain(since) >= patience
 
     def _pace(self, changes: dict[str, Any]) -> None:
         for key, value in changes.items():
@@ -153,7 +154,10 @@ class Run:
             self._reconfigure(self.config.changed({key: value}))
 
     def schedule_if_due(self) -> None:
-        if self.config.training.adapt and HOLD_SHARE <= (done := self.fraction_done()) < 1:
+        """A run that ends sooner gets one too, since its config would otherwise repeat it with another."""
+        if not self.config.training.adapt or not 0 < (done := self.fraction_done()) < 1:
+            return
+        if done >= HOLD_SHARE or self.has_stalled or self.reached_target():
             self._reconfigure(
                 pacing.fix_schedule(self.config, self.agent.steps, done, self.progress().steps_per_second)
             )

@@ -1,6 +1,7 @@
 """The preset `auto`: what it chooses, that units do not matter, and that its choices repeat."""
 
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +9,20 @@ import pytest
 
 import ddpg
 from ddpg.agent.scales import typical_reward
+from ddpg.agent.warmup import WarmUp
+from ddpg.common.team import Status, Step
 from ddpg.config import load_config
+from ddpg.config.choices import Survey, choose
 from ddpg.config.schema import SCHEDULE, settings
+from ddpg.envs import survey
 from ddpg.envs.copies import Copies
 from ddpg.training.adapting import adapted
 from ddpg.training.launch import Launch
 from ddpg.training.loop import train_run
 from tests import tasks
 from tests.helpers import ROOT, cli, metric_rows, task, tensors
+from tests.learning.test_cuda import PICTURES
+from tests.learning.test_learners import SOLO
 
 SMALL = ("model={actor_hidden: [32, 32], critic_hidden: [32, 32]}", "agent.batch_size=64", "threads=1")
 
@@ -132,6 +139,63 @@ def test_a_slow_plant_earns_more_updates_and_a_short_survey():
     assert chosen(env=Slow)["training.updates_per_step"] == 16 and Slow.steps <= 151
 
 
+def test_slow_steps_earn_fewer_updates_on_images():
+    found = Survey(PICTURES, slow_seconds=0.008)
+    assert choose(load_config("auto"), found).training.updates_per_step == 0.25
+
+
+@pytest.mark.parametrize(("limit", "steps"), [("minutes=0.5", 1200), ("steps=60000", 10_000)])
+def test_the_warm_up_fits_a_limit_in_minutes_and_only_then_depends_on_the_clock(limit, steps):
+    found = Survey(SOLO, mean_seconds=0.004)
+    assert choose(load_config("auto", [f"training.{limit}"]), found).training.warmup_steps == steps
+
+
+def test_slow_resets_shorten_the_survey_and_the_warm_up(monkeypatch):
+    class SlowToReset(tasks.Line):
+        resets, length = 0, 5
+
+        def reset(self, **keywords):
+            SlowToReset.resets += 1
+            time.sleep(0.1)
+            return super().reset(**keywords)
+
+    monkeypatch.setattr(survey, "_MOST_SECONDS", 0.3)
+    assert chosen("training.minutes=1", env=SlowToReset)["training.warmup_steps"] < 1000 and SlowToReset.resets < 8
+
+
+def test_a_long_time_limit_that_the_plant_calls_a_true_end_is_a_time_limit():
+    timed, ended = (chosen(env=partial(tasks.Task, length=300, terminates=flag)) for flag in (False, True))
+    assert ended["agent.gamma"] == timed["agent.gamma"] == 0.983 and ended["env.max_episode_steps"] is None
+
+
+def test_a_warm_up_that_sees_no_reward_ends_when_the_rates_begin_to_fall():
+    config = load_config("auto", ["training={warmup_steps: 50, warmup_changes: 1}"])
+    warmup = WarmUp(config.training, 0)
+    step = Step(*[np.ones((1, 1), np.float32)] * 6)._replace(status=np.array([[Status.GOING]]))
+    for steps in range(1, 2000):
+        if steps <= warmup.steps:
+            warmup.note(step, steps)
+        if steps == 300:
+            warmup.reschedule(config.chosen({"training.hold_steps": steps}).training)
+    assert warmup.steps == 301
+
+
+def test_patience_waits_for_the_end_of_the_warm_up():
+    result = train(task("Task"), "training.warmup_steps=50", "evaluation.every_steps=100")
+    assert result.steps == 20 * 50 + 5 * 100
+
+
+@pytest.mark.parametrize("own", ["noise.decay_steps=500", "agent.lr_decay_steps=500", "noise.decay_steps=null"])
+def test_a_schedule_of_the_user_s_own_gives_a_config_that_loads(own):
+    train(task("Line"), own, callback=lambda progress: True)
+    stored = load_config("run")
+    if own.endswith("null"):
+        train(task("Line"), own, "training.steps=30", out="steps")
+        assert load_config("steps").noise.final_sigma is None
+    else:
+        assert (stored.agent.lr_decay_steps, stored.noise.decay_steps, stored.training.hold_steps) == (500, 500, 0)
+
+
 def test_a_setting_that_the_user_gives_is_kept():
     ours = chosen(task("Line"), "agent={gamma: 0.99, algorithm: td3}", "noise.sigma=0.04", "training.steps=900")
     assert (ours["agent.gamma"], ours["agent.critics"], ours["noise.final_sigma"]) == (0.99, 2, 0.01)
@@ -192,6 +256,7 @@ def test_without_a_limit_it_stops_when_it_has_stopped_improving():
     result = train(task("Line"), "evaluation.every_steps=700")
     assert result.steps < 30_000 and result.best_return > -0.8
     assert result.findings[1] == "It has stopped improving."
+    assert load_config("run", [f"training.steps={result.steps}"]).training.adapt == []
 
 
 def test_evaluations_take_few_steps_however_long_the_episodes():

@@ -83,8 +83,13 @@ def test_a_broken_policy_and_critic_are_named():
 )
 def test_chatter_is_an_alarm_but_a_good_bang_bang_or_still_policy_is_not(actions, words):
     steps = [Step(*[np.float32([[action]])] * 6) for action in actions]
-    said = list(findings._of_the_actions(history_of(-1, random=-10), [steps]))
+    said = list(findings._of_the_actions([steps], is_poor=False))
     assert len(said) == bool(words) and words in " ".join(said)
+
+
+@pytest.mark.parametrize(("score", "random", "is_poor"), [(4, 10, False), (2, 10, True), (-4, -10, True)])
+def test_a_cut_evaluation_is_held_against_as_much_of_random_play(score, random, is_poor):
+    assert findings._is_poor(history_of(Played(score, 5, False), random=random), most_steps=5) == is_poor
 
 
 @pytest.mark.parametrize(("ends_fail", "best"), [(True, -30), (False, -10)])
