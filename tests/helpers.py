@@ -34,7 +34,6 @@ LEARN = (
     "checkpoint.every_episodes=0",
 )
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
 class Payload:

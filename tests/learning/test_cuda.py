@@ -1,4 +1,4 @@
-"""The CUDA path. Its logic is tested on any machine; the tests marked `needs_gpu` run the real thing."""
+"""The CUDA path. Its logic is tested here on any machine, and the real thing in test_on_a_gpu.py."""
 
 import numpy as np
 import pytest
@@ -14,8 +14,8 @@ from ddpg.learning.cuda_graph import GraphLearner
 from ddpg.learning.hardware import choose_hardware
 from ddpg.learning.learner import TorchLearner
 from ddpg.replay import Replay, gpu_copy, source
-from tests.helpers import assert_same_run, config_of, needs_gpu, task, train
-from tests.learning.test_learners import MIXED, SOLO, assert_learners_agree, build, random_batch, update
+from tests.helpers import assert_same_run, config_of, task, train
+from tests.learning.test_learners import MIXED, SOLO, build, random_batch, update
 
 EVERYTHING = ("agent={algorithm: td3, bc_weight: 0.4, max_grad_norm: 1}", "replay.prioritized=true")
 PICTURES = Team(("a",), (2 * 195,), (2,), 0, True, 2, (Image(2, (8, 8, 3), False),))
@@ -121,28 +121,3 @@ def test_a_graph_that_cannot_be_used_is_never_ignored_in_silence(caplog):
             config_of("cuda_graph=true", setting)
     train("cuda_graph=true", "training.steps=1")
     assert "cuda_graph has no effect" in caplog.text
-
-
-@needs_gpu
-@pytest.mark.parametrize("team", [SOLO, MIXED])
-@pytest.mark.parametrize("kind", [TorchLearner, GraphLearner])
-def test_cuda_agrees_with_the_cpu(team, kind):
-    assert_learners_agree(config_of(*EVERYTHING), team, (kind, "cuda"))
-
-
-@needs_gpu
-@pytest.mark.parametrize(
-    "settings",
-    [
-        [],
-        ["cuda_graph=true"],
-        ["cuda_graph=true", task("Lamp"), "env.frame_stack=2"],
-        ["cuda_graph=true", task("Reach"), "replay.hindsight=true"],
-        ["model={actor: 'tests.own_networks:Actor', critic: 'tests.own_networks:Critic'}"],
-        ["model.memory=gru"],
-    ],
-)
-def test_a_run_on_cuda_resumes_and_evaluates(settings):
-    train(*EVERYTHING, *settings, "device=cuda", "training.steps=200")
-    assert ddpg.train({"training": {"steps": 400}}, resume="run").updates == 300
-    assert np.isfinite(ddpg.evaluate("run", episodes=1).mean_return)
