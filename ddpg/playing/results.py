@@ -1,5 +1,6 @@
 """What `evaluate` returns."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -11,6 +12,8 @@ from ddpg.envs.rollout import Rollout
 from ddpg.playing.critic_check import CriticCheck
 from ddpg.playing.episodes import Series, interval
 from ddpg.playing.runner import PolicyRunner
+
+log = logging.getLogger("ddpg")
 
 
 class Fields(dict[str, Any]):
@@ -48,6 +51,21 @@ def success_rate(rollouts: Sequence[Rollout]) -> float | None:
     return None if all(success is None for success in said) else sum(success or 0.0 for success in said) / len(said)
 
 
+def warn_of_early_ends(name: str, own: Sequence[Rollout], others: Sequence[Rollout]) -> None:
+    """Where steps cost, an episode that fails sooner has the better return."""
+    count = sum(
+        one.has_terminated and not one.success and one.steps < other.steps and other.score < one.score < 0
+        for one, other in zip(own, others, strict=True)
+    )
+    if count:
+        log.warning(
+            "In %s episode(s) the %s ended sooner than the other, and so paid for fewer steps. "
+            "If such an end is a failure, its return flatters it.",
+            count,
+            name,
+        )
+
+
 def result_of(runner: PolicyRunner, series: Sequence[Series], check: CriticCheck | None) -> EvaluationResult:
     """`series` are the policy's episodes, and perhaps a controller's."""
     (own, *others), team = series, runner.sampler.team
@@ -66,6 +84,8 @@ def result_of(runner: PolicyRunner, series: Sequence[Series], check: CriticCheck
         cut_episodes=sorted({n for one in series for n, rollout in enumerate(one.rollouts) if rollout.is_cut}) or None,
     )
     for other in others:
+        warn_of_early_ends("policy", own.rollouts, other.rollouts)
+        warn_of_early_ends("controller", other.rollouts, own.rollouts)
         difference = interval(np.subtract(own.returns, other.returns).tolist())
         against = Fields(
             returns=other.returns,

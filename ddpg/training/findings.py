@@ -122,13 +122,19 @@ def _of_the_task(agent: TeamAgent, history: History, rewards: np.ndarray, has_go
             )
     if has_goals and not agent.goals and not (last and (last.success_rate or 0) > 0.9):
         yield "This is a goal task, trained without hindsight. Set replay.hindsight=future."
+    played = history.best.episodes if history.best else []
+    if (failed := sum(one.failed and one.escaped for one in played)) > len(played) / 2:
+        yield (
+            f"Even the best policy ends {failed} of {len(played)} episode(s) early, at a high cost. If those are "
+            "failures, check that the action bounds can prevent them, or train for longer."
+        )
     if history.failing_pays():
         yield (
             "The reward favours failing early: episodes that terminate escape the costs of the steps that would "
             "have followed. Unless such an end is the goal, add a larger penalty for it, or a bonus for each step."
         )
     elif config.training.lasting_failures:
-        yield "Training took early ends for failures, and their costs to last (training.lasting_failures)."
+        yield "So that failing would not pay, training charged extra for early ends (training.lasting_failures)."
 
 
 def _of_the_actions(episodes: Sequence[Sequence[Step]], is_poor: bool) -> Iterator[str]:

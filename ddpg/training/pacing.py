@@ -18,7 +18,7 @@ def fix_schedule(config: FrozenConfig, steps: int, fraction_done: float, steps_p
         left = steps_per_second * 60 * config.training.minutes * (1 - fraction_done)
     config = config.chosen(schedule(config, steps, steps + int(float(f"{left:.2g}"))))
     if falling := config.agent.lr_decay_steps or config.noise.decay_steps:
-        log.info("Step %s: the schedules now run for %s steps.", f"{steps:,}", f"{falling:,}")
+        log.info("Step %s: the learning rates and noise now fall for %s steps.", f"{steps:,}", f"{falling:,}")
     return config
 
 

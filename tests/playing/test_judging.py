@@ -243,3 +243,10 @@ def test_names_pass_through_our_wrappers_and_a_miscount_is_said(caplog):
     ddpg.evaluate("run", env=Named, episodes=1, trajectory="steps.csv")
     assert 'x,seven,"action_0, sent 1 ago",action_0' in Path("steps.csv").read_text()
     assert "action_names has 2 name(s) for 1 number(s)" in caplog.text
+
+
+@pytest.mark.parametrize(("limit", "warns"), [(1, True), (1000, False)])
+def test_a_comparison_says_when_ending_sooner_saved_costs(limit, warns, caplog):
+    train(task("Line"), f"env.kwargs={{limit: {limit}, length: 200}}", "training.steps=1", "backend=torch")
+    ddpg.evaluate("run", against=lambda _: [1.0], episodes=5)
+    assert ("the controller ended sooner" in caplog.text) == warns and "the policy ended" not in caplog.text

@@ -11,6 +11,7 @@ from ddpg.training import findings
 from ddpg.training.evaluations import Evaluation, Played
 from ddpg.training.history import History
 from ddpg.training.launch import Launch
+from tests import tasks
 from tests.helpers import LEARN, config_of, task, train
 
 EVALUATED = ("evaluation={every_steps: 300, episodes: 5}", "agent.gamma=0.9")
@@ -90,6 +91,18 @@ def test_chatter_is_an_alarm_but_a_good_bang_bang_or_still_policy_is_not(actions
 @pytest.mark.parametrize(("score", "random", "is_poor"), [(4, 10, False), (2, 10, True), (-4, -10, True)])
 def test_a_cut_evaluation_is_held_against_as_much_of_random_play(score, random, is_poor):
     assert findings._is_poor(history_of(Played(score, 5, False), random=random), most_steps=5) == is_poor
+
+
+def test_a_plant_that_no_action_can_save_is_not_reported_as_healthy():
+    class Undersized(tasks.Line):
+        limit = 2
+
+        def reward(self, action):
+            self.x += 0.3
+            return super().reward(action / 10)
+
+    said = train(*EVALUATED, "training.steps=300", env=Undersized, base=LEARN).findings
+    assert any("Even the best policy ends 5 of 5" in one for one in said)
 
 
 @pytest.mark.parametrize(("ends_fail", "best"), [(True, -30), (False, -10)])
