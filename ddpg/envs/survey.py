@@ -47,8 +47,7 @@ def survey(envs: VectorEnv, seed: int, frames: int, teacher: str | None, is_time
     failures, highest, reset_seconds = 0, -math.inf, 0.0
     sampler.begin(0)
     start = time.perf_counter()
-    # One true end may be a time limit that the plant calls so, which only a second end can show.
-    while sampler.steps < (_STEPS if stated or len(ends) > 1 or (ends and not ends[0][1]) else _MOST_STEPS):
+    while sampler.steps < (_STEPS if stated or _show_how_episodes_end(ends) else _MOST_STEPS):
         action, before = generator.uniform(-1, 1, (1, sampler.team.action_size)).astype(np.float32), time.perf_counter()
         step = sampler.step(controller.act()[None] if controller else action)
         if len(steps) < _STEPS and not sampler.team.images:
@@ -90,6 +89,11 @@ def survey(envs: VectorEnv, seed: int, frames: int, teacher: str | None, is_time
         mean_seconds=_coarse(float(np.median(seconds)) + reset_seconds / sampler.steps),
         offset=tuple(needed_offset(first, np.where(spread > 0, spread, _UNKNOWN_SPREAD))),
     )
+
+
+def _show_how_episodes_end(ends: list[tuple[int, bool]]) -> bool:
+    """One true end may be a time limit that the plant calls so, which only a second end can show."""
+    return len(ends) > 1 or any(not terminated for _, terminated in ends)
 
 
 def _coarse(seconds: float) -> float:

@@ -185,15 +185,17 @@ def test_patience_waits_for_the_end_of_the_warm_up():
     assert result.steps == 20 * 50 + 5 * 100
 
 
-@pytest.mark.parametrize("own", ["noise.decay_steps=500", "agent.lr_decay_steps=500", "noise.decay_steps=null"])
-def test_a_schedule_of_the_user_s_own_gives_a_config_that_loads(own):
+@pytest.mark.parametrize("own", ["noise.decay_steps=500", "agent.lr_decay_steps=500"])
+def test_a_schedule_of_the_user_s_own_sets_the_other_from_the_start(own):
     train(task("Line"), own, callback=lambda progress: True)
     stored = load_config("run")
-    if own.endswith("null"):
-        train(task("Line"), own, "training.steps=30", out="steps")
-        assert load_config("steps").noise.final_sigma is None
-    else:
-        assert (stored.agent.lr_decay_steps, stored.noise.decay_steps, stored.training.hold_steps) == (500, 500, 0)
+    assert (stored.agent.lr_decay_steps, stored.noise.decay_steps, stored.training.hold_steps) == (500, 500, 0)
+
+
+@pytest.mark.parametrize("limit", ["training.minutes=10", "training.steps=30"])
+def test_noise_that_must_not_fall_gives_a_config_that_loads(limit):
+    train(task("Line"), "noise.decay_steps=null", limit, callback=lambda progress: True)
+    assert load_config("run").noise.final_sigma is None
 
 
 def test_a_setting_that_the_user_gives_is_kept():
