@@ -47,6 +47,20 @@ class Clockwork(Old):
         return *super().step(action)[:3], {}
 
 
+class Fallible(Clockwork):
+    """It can also fail, and `done` does not say which it was."""
+
+    risk = 0.03
+
+    def step(self, action):
+        observation, reward, done, info = super().step(action)
+        return observation, reward, done or random.random() < self.risk, info
+
+
+class Doomed(Fallible):
+    risk = 0.5
+
+
 class Pendulum(Old):
     """Gymnasium has one of this name."""
 

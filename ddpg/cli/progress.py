@@ -57,7 +57,7 @@ def progress_display(start: "Progress") -> Iterator[Callable[["Progress"], None]
     with _display() as show:
 
         def watch(now: "Progress") -> None:
-            returns = (("score", now.recent_score), ("best", now.best_return))
+            returns = (("score", now.recent_score), ("best eval", now.best_return))
             parts = [f"{name} {value:z,.1f}" for name, value in returns if value is not None]
             show(now.fraction_done, "  ".join([f"{now.steps:,} steps", f"{now.steps_per_second:,.0f}/s", *parts]))
 

@@ -39,7 +39,7 @@ def _features(found: Survey) -> list[str]:
         f"{sum(team.observation_sizes) // team.frames:,} number(s) observed and {team.action_size:,} to choose": True,
         "images": team.images,
         f"episodes of up to {found.episode_steps:,} steps": found.time_limit,
-        f"no time limit (episodes will be cut at {found.episode_steps:,} steps)": not found.time_limit,
+        f"no sign of a time limit (episodes will be cut at {found.episode_steps:,} steps)": not found.time_limit,
         "early ends": found.terminates,
         "a reward that seldom changes": found.is_sparse,
         "goals": found.has_goals,

@@ -128,6 +128,16 @@ def test_what_done_means(settings, is_true_end, caplog):
     assert (batch.discount == 0).any() == ("env.done_means" in caplog.text) == is_true_end
 
 
+@pytest.mark.parametrize(
+    ("settings", "warnings"),
+    [([plant("Fallible")], 1), ([plant("Fallible"), "env.max_episode_steps=25"], 0), ([plant("Doomed")], 0)],
+)
+def test_a_time_limit_is_noticed_among_failures(settings, warnings, caplog):
+    with Launch() as launch:
+        train_run(launch.start(config_of(*settings, BOUNDS, *FEW_UPDATES, "training.steps=700"), "run"))
+    assert caplog.text.count("set env.max_episode_steps=25.") == caplog.text.count("time limit") == warnings
+
+
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
 def test_a_batch_stores_only_real_steps(mode):
     with Launch(partial(plants.batch, mode, kind=plants.Uneven)) as launch:
