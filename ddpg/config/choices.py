@@ -13,6 +13,8 @@ EVALUATION_SHARE = 0.15  # evaluations' steps for each step of training, which c
 _QUICK_PACE = 2000  # steps a second, roughly
 _UPDATE_SECONDS, _HEAVY_UPDATE_SECONDS = 0.001, 0.032  # the second on images, or on windows for a memory
 _REPLAY_BYTES = 2e9
+# On a walker's settings, it stays up but soon stops improving.
+_FOR_A_STEADY_BODY = {"noise.sigma": 0.2, "model.actor_hidden": [128, 128], "agent.actor_lr": 3e-4}
 # Gentle but steady noise, since quiet episodes hide what an action does; and the teacher's steps stay in the batches.
 _AFTER_A_TEACHER = {"noise.sigma": 0.1, "noise.range": 1, "replay.recency": 1.0}
 
@@ -24,6 +26,7 @@ class Survey:
     team: Team
     time_limit: int | None = EPISODE_CUT  # stated or met
     longest: int = 0  # of the episodes that ended
+    steps_per_end: float = 0.0
     terminates: bool = False
     only_costs: bool = False  # no reward was positive
     failing_pays: bool = False  # every step costs, and episodes end in failures
@@ -45,6 +48,11 @@ class Survey:
     def can_fall(self) -> bool:
         """Whether early ends forfeit gains, as a walker's falls do."""
         return self.terminates and not self.failing_pays
+
+    @property
+    def is_steady_body(self) -> bool:
+        """It has many actions, and can fall, but random play takes a while to make it."""
+        return self.can_fall and not self.is_sparse and max(self.team.action_sizes) >= 8 and self.steps_per_end > 35
 
     @property
     def noise_range(self) -> float:
@@ -86,11 +94,12 @@ def _for_the_task(config: FrozenConfig, survey: Survey) -> dict[str, Any]:
     inputs, actions = max(team.observation_sizes) - team.frames * pixels, max(team.action_sizes)
     row_bytes = pixels + 4 * (team.observation_size // team.frames - pixels + team.action_size)
     fewest_updates, update_seconds = (0.25, _HEAVY_UPDATE_SECONDS) if pixels or has_memory else (0.5, _UPDATE_SECONDS)
+    highest_gamma = 0.995 if survey.can_fall and not survey.is_steady_body else 0.99
     usual = {
         "env.frame_stack": 3 if pixels and not (inputs or has_memory or config.replay.hindsight) else 1,
         "env.max_episode_steps": None if survey.time_limit else survey.episode_steps,
         "env.observation_offset": [] if hindsight or config.replay.hindsight else list(survey.offset),
-        "agent.gamma": round(min(max(1 - 5 / survey.episode_steps, 0.95), 0.995 if survey.can_fall else 0.99), 3),
+        "agent.gamma": round(min(max(1 - 5 / survey.episode_steps, 0.95), highest_gamma), 3),
         "agent.n_step": 3 if survey.can_fall or survey.is_sparse else 1,
         "agent.batch_size": 32 if pixels else 8 if has_memory else 128,
         "agent.actor_lr": 1e-3,
@@ -110,7 +119,8 @@ def _for_the_task(config: FrozenConfig, survey: Survey) -> dict[str, Any]:
         "training.updates_per_step": min(max(survey.slow_seconds / update_seconds, fewest_updates), 16),
     }
     for_goals = _for_sparse_goals(config, survey) if seeks_goals and survey.is_sparse and not pixels else {}
-    return usual | for_goals | (_AFTER_A_TEACHER if config.training.teacher else {})
+    for_the_body = _FOR_A_STEADY_BODY if survey.is_steady_body else {}
+    return usual | for_the_body | for_goals | (_AFTER_A_TEACHER if config.training.teacher else {})
 
 
 def _for_sparse_goals(config: FrozenConfig, survey: Survey) -> dict[str, Any]:

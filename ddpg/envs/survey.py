@@ -20,9 +20,9 @@ from ddpg.errors import InputError, RunError
 
 log = logging.getLogger("ddpg")
 
-_STEPS = 500  # are enough, once it is known that episodes end
+_STEPS = 500  # are enough, once it is known how episodes end
 _MOST_STEPS = 10_000
-_MOST_SECONDS = 3.0  # on a plant that is slow to step or to reset, or has not ended an episode
+_MOST_SECONDS = 3.0  # on a plant that is slow to step or to reset, or has ended too few episodes
 _TIMED_STEPS = 9
 _FINEST = 1e-4  # a spread, as a share of the values, that float32 still resolves well
 _UNKNOWN_SPREAD = 100.0
@@ -47,7 +47,7 @@ def survey(envs: VectorEnv, seed: int, frames: int, teacher: str | None, is_time
     failures, highest, reset_seconds = 0, -math.inf, 0.0
     sampler.begin(0)
     start = time.perf_counter()
-    while sampler.steps < (_STEPS if stated or _show_how_episodes_end(ends) else _MOST_STEPS):
+    while sampler.steps < (_STEPS if _show_how_episodes_end(ends) else _MOST_STEPS):
         action, before = generator.uniform(-1, 1, (1, sampler.team.action_size)).astype(np.float32), time.perf_counter()
         step = sampler.step(controller.act()[None] if controller else action)
         if len(steps) < _STEPS and not sampler.team.images:
@@ -80,6 +80,7 @@ def survey(envs: VectorEnv, seed: int, frames: int, teacher: str | None, is_time
         sampler.team,
         time_limit=met or stated,
         longest=max(lengths, default=0),
+        steps_per_end=sampler.steps / max(len(ends), 1),
         terminates=any(terminated for _, terminated in ends) and not is_clockwork,
         only_costs=highest <= 0,
         failing_pays=highest <= 0 and not is_clockwork and failures > 0.7 * judged,
@@ -92,8 +93,8 @@ def survey(envs: VectorEnv, seed: int, frames: int, teacher: str | None, is_time
 
 
 def _show_how_episodes_end(ends: list[tuple[int, bool]]) -> bool:
-    """One true end may be a time limit that the plant calls so, which only a second end can show."""
-    return len(ends) > 1 or any(not terminated for _, terminated in ends)
+    """One true end may be a time limit that the plant calls so, and one or two episodes may last by luck."""
+    return len(ends) >= (2 if any(terminated for _, terminated in ends) else 3)
 
 
 def _coarse(seconds: float) -> float:

@@ -103,6 +103,38 @@ def test_a_body_that_can_fall_looks_further():
     assert (ours["agent.gamma"], ours["agent.n_step"]) == (0.995, 3)
 
 
+class Body(tasks.Task):
+    """Its episodes take these `lengths` in turn, and it falls in those that end before 600 steps."""
+
+    action_space, episodes = tasks.box(8, 1), 0
+
+    def reset(self, **keywords):
+        self.length, self.episodes = self.lengths[self.episodes % len(self.lengths)], self.episodes + 1
+        self.terminates = self.length < 600
+        return super().reset(**keywords)
+
+    def reward(self, action):
+        return 2 + float(action[0])
+
+
+@pytest.mark.parametrize("lucky", [1, 2])
+def test_falls_are_seen_even_if_the_first_episodes_last(lucky):
+    assert chosen("env.max_episode_steps=600", env=partial(Body, lengths=[600] * lucky + [90]))["agent.n_step"] == 3
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ({"lengths": [60, 90]}, (0.99, 0.2, [128, 128])),
+        ({"lengths": [20, 30]}, (0.995, 0.3, [64, 64])),
+        ({"lengths": [60, 90], "action_space": tasks.box(4, 1)}, (0.995, 0.3, [64, 64])),
+    ],
+)
+def test_a_large_body_that_is_slow_to_fall_trains_more_calmly(body, expected):
+    ours = chosen(env=partial(Body, **body))
+    assert (ours["agent.gamma"], ours["noise.sigma"], list(ours["model.actor_hidden"])) == expected
+
+
 class Fuse(tasks.Line):
     """Half of all random actions blow it, and so half of its random episodes have one step."""
 
