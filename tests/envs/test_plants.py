@@ -246,7 +246,9 @@ def test_an_evaluation_that_hangs_is_left_when_the_terminal_closes():
     Path("own.yaml").write_text(
         "env: {id: 'tests.plants:Hanging', action_low: -1, action_high: 1, kwargs: {deaf: true}}"
     )
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, the command would ignore it too
     process = spawn("-m", "ddpg", "evaluate", "run", "--config", "own.yaml")
+    signal.signal(signal.SIGHUP, inherited)
     wait_until(Path("hanging").exists, process)
     process.send_signal(signal.SIGHUP)
     assert "stuck in the environment" in finish(process, 128 + signal.SIGHUP)[1] and Path("closed_150").exists()
