@@ -3,7 +3,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # The tests start many processes, which would each compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: train test test-learning venv benchmark
+.PHONY: train test test-learning venv benchmark platforms
 
 # Pass flags as in: make train ARGS="--set training.minutes=5"
 train: venv
@@ -22,6 +22,10 @@ test-learning: .venv/requirements-dev.installed
 
 benchmark: .venv/benchmarks/requirements.installed
 	$(BIN)/python -m benchmarks.peers $(ARGS)
+
+# Under Wine and ARM emulation, and installed by pip. Choose as in: make platforms ARGS="--on windows --steps resume"
+platforms: .venv/requirements.installed
+	$(BIN)/python -m platforms $(ARGS)
 
 venv: .venv/requirements.installed
 
