@@ -1,5 +1,6 @@
 """Tiny tasks whose right answers are known."""
 
+import ctypes
 import os
 import time
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict
+
+from ddpg.cli.output import C_LIBRARY
 
 
 def box(size=1, bound=np.inf):
@@ -106,6 +109,7 @@ class Chatty(Task):
     def reward(self, action):
         print("from Python")
         os.write(1, b"from C\n")
+        ctypes.CDLL(C_LIBRARY).puts(b"from C's buffer")
         return 1.0
 
 

@@ -14,6 +14,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+C_LIBRARY = "ucrtbase" if os.name == "nt" else None  # elsewhere, the process itself has its functions
+
 
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
@@ -52,8 +54,7 @@ def stdout_to_stderr() -> Iterator[None]:
             yield
     finally:
         stdout.flush()
-        with contextlib.suppress(OSError, TypeError):  # C's own buffer, where there is a C library to ask
-            ctypes.CDLL(None).fflush(None)
+        ctypes.CDLL(C_LIBRARY).fflush(None)  # C's own buffer
         os.dup2(original, 1)
         os.close(original)
 

@@ -1,6 +1,7 @@
 """The plant on which a PID is tuned: episodes on seeds of their own, played as quickly as can be, and their loss."""
 
 import math
+import os
 import time
 import zlib
 from collections.abc import Callable, Sequence
@@ -26,6 +27,7 @@ Law = Callable[[np.ndarray], np.ndarray]  # from a flat observation to an action
 
 _LONGEST_EPISODE = 2000  # a longer one is cut there, to leave steps for enough trials
 _WAITING_SECONDS = 3e-4  # of a step
+_CPU_TICK = 1 / 64 if os.name == "nt" else 0.0  # Windows counts CPU time in these, so an episode can seem to take none
 _MARGIN = 0.08  # of the room between a signal's usual values and its limit, which is to stay unused
 _MARGIN_PRICE = 0.5  # a share of the cost, for using all of that margin
 _TRAVEL_PRICE = 0.01  # the greatest share of the cost that is given up for a calmer actuator
@@ -82,7 +84,7 @@ class Bench:
 
     def _note_pace(self, seconds: float, cpu_seconds: float, steps: int) -> None:
         """A busy machine must not make a quick plant seem slow, so the wall clock counts only for long waits."""
-        counted = seconds if seconds > _WAITING_SECONDS * steps else min(seconds, cpu_seconds)
+        counted = seconds if seconds > _WAITING_SECONDS * steps else min(seconds, cpu_seconds + _CPU_TICK)
         self.step_seconds = min(self.step_seconds, counted / steps)
 
     def _play(self, law: Law, number: int, observations: list[Any], actions: list[Any], replies: list[Reply]) -> None:

@@ -7,6 +7,7 @@ changed afterwards, so a save that fails cannot harm an earlier one.
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -129,4 +130,5 @@ class ResumeStore:
         for pattern, oldest in ((_STATE, kept[0]), (_PIECE, min(self._oldest_pieces.values()))):
             for number in numbered(self.folder, pattern):
                 if number < oldest:
-                    (self.folder / pattern.format(number)).unlink()
+                    with suppress(PermissionError):  # it is open elsewhere, on Windows; the next save tries again
+                        (self.folder / pattern.format(number)).unlink()

@@ -5,7 +5,7 @@ import json
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -81,9 +81,8 @@ class Checkpoints:
             if not self.solo:
                 pkl_dump(scores[:episode], self.folder / layout.scores_name(episode))
             del self._waiting[episode]
-            while self._stale:
-                self._delete(self._stale.pop(0))
-            write_marker(self.folder, self.episodes)
+            self._delete_stale()
+            write_marker(self.folder, [*self._stale, *self.episodes])
 
     def current_files(self) -> Files:
         return [serialize(state) for state in self._snapshots()]
@@ -191,6 +190,13 @@ class Checkpoints:
             path.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, data)
         write_marker(self.folder, [*self._stale, *self.episodes])
+
+    def _delete_stale(self) -> None:
+        """Windows refuses while another program has a file open. Its set then waits for the next time."""
+        for episode in list(self._stale):
+            with suppress(PermissionError):
+                self._delete(episode)
+                self._stale.remove(episode)
 
     def _delete(self, episode: int) -> None:
         """The run's scores go last: `roll_back` takes a set without them to be gone."""

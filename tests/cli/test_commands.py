@@ -33,13 +33,14 @@ def test_the_three_scripts_as_a_user_runs_them():
 
 def test_json_is_alone_on_standard_output_whatever_the_environment_prints():
     settings = (*QUICK, task("Chatty"), "training.steps=5")
-    out, err = finish(spawn("-m", "ddpg", "train", "--config", "pendulum", "--json", "--set", *settings))
+    command = ("-m", "ddpg", "train", "--config", "pendulum", "--json", "--set", *settings)
+    out, err = finish(spawn(*command, env={"PYTHONUNBUFFERED": ""}))
     assert list(json.loads(out)) == [
         *("directory", "steps", "episodes", "updates", "train_seconds", "steps_per_second", "backend"),
         *("best_actor", "best_critic", "last_actor", "last_critic", "best_return"),
         *("last_return", "random_return", "findings", "controller"),
     ]
-    assert "from C" in err
+    assert {"from Python", "from C", "from C's buffer"} <= set(err.splitlines())
 
 
 @pytest.mark.parametrize("script", ["train.py", "evaluate.py", "plot.py"])

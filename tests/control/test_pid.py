@@ -1,6 +1,7 @@
 """The PID: its law by hand, its tuning on plants with known answers, and its way through a run to the exports."""
 
 import copy
+import time
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from ddpg.envs.plant import open_plant
 from ddpg.envs.spaces import AgentSpaces
 from ddpg.envs.task import Signal, Task
 from ddpg.errors import InputError
-from ddpg.evaluation import pid_rival
+from ddpg.evaluation import pid_bench, pid_rival
 from ddpg.evaluation.pid_tuning import tune_pid
 from ddpg.training import handover
 from ddpg.training.launch import Launch
@@ -154,6 +155,16 @@ def opened(kind, control=None, **env):
         settings.model_copy(update={"id": f"{kind.__module__}:{kind.__name__}"}),
         control=ControlConfig(**(kind.control if control is None else control)),
     )
+
+
+def test_a_coarse_cpu_clock_does_not_make_a_plant_seem_to_take_no_time(monkeypatch):
+    monkeypatch.setattr(pid_bench, "_CPU_TICK", 1 / 64)
+    monkeypatch.setattr(pid_bench, "_WAITING_SECONDS", np.inf)
+    monkeypatch.setattr(time, "process_time", lambda: 0.0)
+    with opened(loops.StickyValve) as plant, plant.copies.borrowed(plant.settings) as envs:
+        bench = pid_bench.Bench(plant, envs)
+        bench.play(lambda observation: np.array([50.0]), 0)
+    assert 0 < bench.step_seconds < np.inf
 
 
 def cost_of(outcomes):

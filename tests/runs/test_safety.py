@@ -16,6 +16,7 @@ from ddpg.common import files, machine
 from ddpg.envs.wrappers import RepeatAction
 from ddpg.errors import InputError
 from ddpg.learning import hardware
+from ddpg.training import run as run_module
 from ddpg.training.launch import Launch
 from ddpg.training.loop import train_run
 from ddpg.weights import checkpoints
@@ -199,6 +200,24 @@ def test_a_rename_that_is_refused_briefly_and_a_disk_without_locks(monkeypatch, 
     monkeypatch.setattr(Path, "replace", busy)
     monkeypatch.setattr(filelock.FileLock, "acquire", no_locks)
     assert train(*LINE, "training.steps=5").steps == 5 and "has no locks" in caplog.text
+
+
+def test_old_files_that_another_program_has_open_are_deleted_later(monkeypatch):
+    monkeypatch.setattr(run_module, "SAVE_EVERY_SECONDS", 0)
+    held = [Path("run/checkpoint_critic_1.pth"), Path("run/resume/state_0.zip")]
+    unlink = Path.unlink
+
+    def as_on_windows(path, **keywords):
+        if path.name in [file.name for file in held]:
+            raise PermissionError
+        unlink(path, **keywords)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "unlink", as_on_windows)
+        assert train(*LINE, "checkpoint.keep=1", "training.episodes=5").episodes == 5
+    assert all(file.exists() for file in held)
+    resume("run", "training.episodes=6")
+    assert not any(file.exists() for file in held)
 
 
 def test_a_containers_limits(monkeypatch):
