@@ -49,6 +49,7 @@ class Job:
     config: FrozenConfig
     folder: Path
     worker_index: int
+    episodes: int  # the unseen ones that each of its policies is judged on
     parcel: Parcel = field(default_factory=Parcel)
     policies: tuple[str, ...] = tuple(POLICIES)  # to judge
     trained: dict[str, Any] | None = None  # the result of a run that only has to be judged
@@ -108,8 +109,14 @@ def _home_of(file: Path, job: Job, is_finished: bool) -> Path:
     return job.folder / file
 
 
-def is_judged(result: dict[str, Any]) -> bool:
-    return all(fields.outcomes in result for fields in POLICIES.values())
+def unjudged_policies(job: Job, result: dict[str, Any]) -> list[str]:
+    """Those that have yet to play the job's episodes. One that cannot be played has an empty list of outcomes."""
+
+    def is_judged(policy: str) -> bool:
+        outcomes = result.get(POLICIES[policy].outcomes)
+        return outcomes is not None and len(outcomes) in (0, job.episodes)
+
+    return [policy for policy in job.policies if not is_judged(policy)]
 
 
 def outcomes_in(result: dict[str, Any], policy: str) -> list[Outcome]:
@@ -132,9 +139,8 @@ def _attempt(job: Job) -> JobReport:
     try:
         job.parcel.unpack()
         result = job.trained or _train(job)
-        for policy in job.policies:
-            if POLICIES[policy].outcomes not in result:
-                result = _judged(job, result, policy)
+        for policy in unjudged_policies(job, result):
+            result = _judged(job, result, policy)
         return JobReport(result, notes=tuple(record.getMessage() for record in handler.buffer))
     except Exception as error:
         return JobReport(error=str(error) if isinstance(error, InputError | RunError) else summarize(error))
@@ -155,7 +161,14 @@ def _train(job: Job) -> dict[str, Any]:
 
 
 def _judged(job: Job, result: dict[str, Any], policy: str) -> dict[str, Any]:
-    """With how a policy does on unseen episodes, of which every run of a study plays as many."""
+    """The result, with how a policy does on the job's episodes. A return that it has for just those stands."""
+    played = _play(job, result, policy)
+    is_of_other_episodes = POLICIES[policy].outcomes in result or job.episodes != job.config.evaluation.episodes
+    return result | played if is_of_other_episodes else played | result
+
+
+def _play(job: Job, result: dict[str, Any], policy: str) -> dict[str, Any]:
+    """Play a policy on unseen episodes, and give the fields that `POLICIES` names."""
     from ddpg.evaluation.evaluating import evaluate
 
     fields = POLICIES[policy]
@@ -163,14 +176,10 @@ def _judged(job: Job, result: dict[str, Any], policy: str) -> dict[str, Any]:
     # On a rig the last policy may be one that was rejected as unsafe. And a user may have deleted it to save space.
     is_left_out = policy == "last" and (job.config.env.exclusive or not actor.exists())
     if is_left_out or not job.config.env.id:
-        return {fields.mean_return: None, fields.failures: None, fields.outcomes: []} | result
-    played = evaluate(actor, config=load_config(job.folder), episodes=job.config.evaluation.episodes, seed=UNSEEN_SEED)
+        return {fields.mean_return: None, fields.failures: None, fields.outcomes: []}
+    played = evaluate(actor, config=load_config(job.folder), episodes=job.episodes, seed=UNSEEN_SEED)
     outcomes = [outcome._asdict() for outcome in played.outcomes]
-    return {
-        fields.mean_return: played.mean_return,
-        fields.failures: played.failures,
-        fields.outcomes: outcomes,
-    } | result
+    return {fields.mean_return: played.mean_return, fields.failures: played.failures, fields.outcomes: outcomes}
 
 
 def _recording_folder(job: Job) -> Path | None:

@@ -84,7 +84,12 @@ def _identity(config: dict[str, Any], fingerprint: str) -> str:
     return json.dumps(plain([config, fingerprint]))
 
 
-def add_jobs(study: Path, index: Index, entry: Entry, seeds: int) -> list[Job]:
+def unseen_episodes(entries: Sequence[Entry], task: str) -> int:
+    """How many judge each run on a task. They are the same for all variants, or their luck would decide the ranking."""
+    return max(entry.config.evaluation.episodes for entry in entries if entry.task == task)
+
+
+def add_jobs(study: Path, index: Index, entry: Entry, seeds: int, episodes: int) -> list[Job]:
     """The jobs of an entry that is in the index. New ones are added to it, each with a worker index of its own."""
     taken = sum(len(variant.worker_indices) for variant in index.variants.values())
     variant = index.variants[entry.name]
@@ -95,7 +100,7 @@ def add_jobs(study: Path, index: Index, entry: Entry, seeds: int) -> list[Job]:
             taken += 1
             variant.worker_indices[seed] = taken
         folder = run_folder(study, variant, seed)
-        jobs.append(Job(config.changed({"seed": seed}), folder, variant.worker_indices[seed], entry.parcel))
+        jobs.append(Job(config.changed({"seed": seed}), folder, variant.worker_indices[seed], episodes, entry.parcel))
     return jobs
 
 

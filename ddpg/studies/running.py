@@ -16,7 +16,7 @@ from ddpg.runs.study_index import Index, is_study, read_index, read_result
 from ddpg.studies import plan
 from ddpg.studies.aggregate import aggregate
 from ddpg.studies.comparison import compare
-from ddpg.studies.jobs import Job, JobReport, is_judged
+from ddpg.studies.jobs import Job, JobReport, unjudged_policies
 from ddpg.studies.parcels import Parcel
 from ddpg.studies.pools import ClusterPool, LocalPool, Pool, run_jobs
 from ddpg.studies.records import RunRecord
@@ -115,7 +115,7 @@ def _entry_of_the_winner(index: Index, winner: FrozenConfig) -> Entry:
 def _run_entries(
     study: Path, index: Index, entries: Sequence[Entry], seeds: int, pool: Pool, watch: Watch
 ) -> list[RunRecord]:
-    jobs = [plan.add_jobs(study, index, entry, seeds) for entry in entries]
+    jobs = [plan.add_jobs(study, index, entry, seeds, plan.unseen_episodes(entries, entry.task)) for entry in entries]
     index.save(study)
     records = {
         job.folder: RunRecord(entry, job.config.seed, job.folder, read_result(job.folder))
@@ -126,7 +126,7 @@ def _run_entries(
     for same_seed in zip(*jobs, strict=True):  # so that the variants share the machine's good and bad moments
         for job in same_seed:
             result = records[job.folder].result
-            if not (result and is_judged(result)):
+            if not result or unjudged_policies(job, result):
                 missing.append(replace(job, trained=result))
     for job, report in _watched(pool, missing, "runs", watch):
         records[job.folder].result = report.result

@@ -192,4 +192,5 @@ def _job(study: Path, number: int, config: FrozenConfig, share: float) -> Job:
         if value := getattr(config.training, limit):
             changes[f"training.{limit}"] = value * share if limit == "minutes" else max(1, round(value * share))
     folder = study / "trials" / f"trial_{number}"
-    return Job(config.changed(changes), folder, FIRST_SEED + number, Parcel.of(config), policies=("best",))
+    episodes = config.evaluation.episodes
+    return Job(config.changed(changes), folder, FIRST_SEED + number, episodes, Parcel.of(config), policies=("best",))

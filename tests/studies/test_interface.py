@@ -109,6 +109,17 @@ def test_a_finished_run_gets_its_last_return_later_unless_those_weights_are_gone
     assert (second.table[0].best_iqm, second.table[0].last_iqm) == (first.table[0].best_iqm, None)
 
 
+def test_configs_with_different_evaluations_are_judged_on_the_same_episodes(in_this_process):
+    configs = [{"evaluation.episodes": episodes} for episodes in (1, 3)]
+    settings = [setting for setting in SHORT if not setting.startswith("evaluation.episodes")]
+    options = {"env": "Pendulum-v1", "set": [*settings, "env.max_episode_steps=5"], "seeds": 1, "out": "study"}
+    (alone,) = ddpg.study(configs[0], **options).runs
+    both = ddpg.study(configs, **options)
+    assert [(row.best_episodes, row.last_episodes) for row in both.table] == [(3, 3)] * 2
+    assert both.runs[0].last_unseen_return == both.runs[1].last_unseen_return != alone.last_unseen_return
+    assert both.runs[0].train_seconds == alone.train_seconds
+
+
 def test_a_rig_is_not_given_the_last_policy(in_this_process):
     (run,) = ddpg.study({"env.exclusive": True}, env=TASKS[1], set=SHORT, seeds=1).runs
     assert run.unseen_return is not None and run.last_unseen_return is None
