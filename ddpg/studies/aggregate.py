@@ -45,12 +45,13 @@ class Aggregate(Contest):
 def aggregate(tasks: Sequence[Comparison], scales: Mapping[str, Scale]) -> Aggregate | None:
     """Over the tasks that were played, if they are several and have the same variants.
 
-    A lone variant would be measured against itself, unless its scales are given.
+    A lone variant would be measured against itself, unless each task's scale is given.
     """
     played = [task for task in tasks if task.ranked()]
     if len(played) < 2 or any(task.runs.keys() != played[0].runs.keys() for task in played):
         return None
-    return Aggregate(played, scales) if scales or len(played[0].runs) > 1 else None
+    has_all_scales = all(task.title in scales for task in played)
+    return Aggregate(played, scales) if has_all_scales or len(played[0].runs) > 1 else None
 
 
 def _scale_of_its_runs(task: Comparison) -> Scale:

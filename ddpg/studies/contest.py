@@ -9,7 +9,14 @@ import numpy as np
 
 from ddpg.evaluation import ranking
 from ddpg.studies.records import RunRecord
-from ddpg.studies.statistics import ENOUGH_SEEDS, Estimate, chance_of_beating, interquartile_mean, iqm_estimate
+from ddpg.studies.statistics import (
+    ENOUGH_SEEDS,
+    Estimate,
+    chance_of_beating,
+    interquartile_mean,
+    iqm_estimate,
+    rank_test,
+)
 
 LOWEST = ranking.Standing(-1.0, -np.inf)  # of what did not finish
 
@@ -44,6 +51,10 @@ class Contest(ABC):
     def places(self, variant: str) -> np.ndarray:
         """(..., run): a number for each run, which is higher where it ranks higher on its task."""
 
+    @property
+    def has_too_few_seeds(self) -> bool:
+        return any(len({run.seed for run in own}) < ENOUGH_SEEDS for own in self.runs.values())
+
     def estimate(self, variant: str, policy: str) -> Estimate | None:
         """The IQM of its scores, if any of its runs has one."""
         has_one = variant in self.scores[policy] and self.failed_runs(variant) < len(self.runs[variant])
@@ -73,12 +84,15 @@ class Contest(ABC):
 
     def _pair(self, first: str, second: str) -> Pair:
         places = self.places(first)
-        chance = chance_of_beating(places, self.places(second))
-        if places.shape[-1] < ENOUGH_SEEDS:
+        rival_places = self.places(second)
+        chance = chance_of_beating(places, rival_places)
+        # With five seeds, the interval alone would tell equal variants apart in one study of ten.
+        is_clear = rank_test(places, rival_places) < 1 - ranking.CONFIDENCE
+        if self.has_too_few_seeds:
             verdict = "too few seeds to tell"
-        elif chance.low > 0.5:
+        elif is_clear and chance.low > 0.5:
             verdict = "the first is better"
-        elif chance.high < 0.5:
+        elif is_clear and chance.high < 0.5:
             verdict = "the second is better in most runs, but the first ranks higher over all episodes"
         else:
             verdict = "cannot be told apart with these seeds"

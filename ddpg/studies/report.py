@@ -87,7 +87,7 @@ def _run_row(record: RunRecord, study: Path) -> Row:
 
 
 def _warnings(study: StudyResult) -> Iterator[str]:
-    if any(len(runs) < ENOUGH_SEEDS for task in study.tasks for runs in task.runs.values()):
+    if any(task.has_too_few_seeds for task in study.tasks):
         yield f'<p class="warning">Too few seeds to tell: with under {ENOUGH_SEEDS}, intervals are too narrow.</p>'
     if failed := sum(record.result is None for record in study.records):
         yield (
@@ -130,7 +130,8 @@ def _return_panel(contest: Contest) -> ReturnPanel:
 
 
 def _curves(study: StudyResult) -> Iterator[str]:
-    yield "<h2>Learning curves</h2><p>The IQM of the seeds' evaluations; the band is their middle half.</p>"
+    yield "<h2>Learning curves</h2><p>The IQM of the seeds' evaluations; the band is their middle half."
+    yield "A run without evaluations gives the scores of its training episodes.</p>"
     for axis in ("steps", "seconds"):
         panels = []
         for task in study.tasks:

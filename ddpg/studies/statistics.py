@@ -3,6 +3,7 @@
 Scores are (run,) on one task, or (task, run). A bootstrap draws each task's runs apart, so no task goes missing.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,24 @@ def chance_of_beating(a: np.ndarray, b: np.ndarray) -> Estimate:
         chances.append(wins.mean())
         resampled.append((left @ wins * right).sum(axis=1))
     return _estimate(np.mean(chances, axis=0), np.mean(resampled, axis=0))
+
+
+def rank_test(a: np.ndarray, b: np.ndarray) -> float:
+    """The two-sided p-value of Mann and Whitney's test, summed over the tasks, by its normal approximation."""
+    excess = 0.0  # of the ranks of `a`, over what they would be by chance
+    variance = 0.0
+    for ours, theirs in zip(np.atleast_2d(a), np.atleast_2d(b), strict=True):
+        ranks = _centred_ranks(np.concatenate([ours, theirs]))
+        excess += ranks[: len(ours)].sum()
+        variance += len(ours) * len(theirs) * ranks.var() / (len(ranks) - 1)
+    distance = abs(excess) - 0.5  # the correction for continuity
+    return math.erfc(distance / math.sqrt(2 * variance)) if distance > 0 else 1.0
+
+
+def _centred_ranks(values: np.ndarray) -> np.ndarray:
+    """Ranks with a mean of 0. Equal values share theirs."""
+    ordered = np.sort(values)
+    return (ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right") - len(values)) / 2
 
 
 def _estimate(value: np.ndarray, resampled: np.ndarray) -> Estimate:

@@ -8,7 +8,7 @@ from ddpg.common import latex, pages
 from ddpg.studies.aggregate import Aggregate
 from ddpg.studies.contest import Contest
 from ddpg.studies.jobs import POLICIES
-from ddpg.studies.statistics import Estimate
+from ddpg.studies.statistics import ENOUGH_SEEDS, Estimate
 
 Row = dict[str, Any]
 
@@ -56,7 +56,11 @@ def latex_table(contests: Sequence[Contest]) -> bytes:
         text += [r"\midrule", rf"\multicolumn{{{len(columns)}}}{{l}}{{\textit{{{latex.escape(title)}}}}} \\"]
         for line in _lines(contest, latex.escape, _latex_estimate):
             text.append(" & ".join(line[column] for column in columns) + r" \\")
-    return "\n".join([*text, r"\bottomrule", r"\end{tabular}", ""]).encode()
+    text.append(r"\bottomrule")
+    if any(contest.has_too_few_seeds for contest in contests):
+        note = f"With under {ENOUGH_SEEDS} seeds, these intervals are too narrow."
+        text.append(rf"\multicolumn{{{len(columns)}}}{{l}}{{\footnotesize {note}}} \\")
+    return "\n".join([*text, r"\end{tabular}", ""]).encode()
 
 
 def _latex_estimate(value: str, low: str, high: str) -> str:
@@ -97,6 +101,6 @@ def _lines(
 
 
 def _decimals(contest: Contest) -> int:
-    """The same for all of its numbers: enough to give the largest IQM four figures."""
+    """How many decimals all of a contest's numbers get: enough to give its largest IQM four figures."""
     sizes = [abs(estimate.value) for variant in contest.runs if (estimate := contest.estimate(variant, "best"))]
     return max(0, 3 - math.floor(math.log10(max(sizes, default=0) or 1)))

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,27 @@ def test_variants_that_do_not_share_their_tasks_have_no_aggregate():
     assert aggregate(tasks_of({"A-v0": {"a": [1], "b": [2]}, "B-v0": {"a": [1], "c": [2]}}), {}) is None
 
 
+def test_a_lone_variant_has_an_aggregate_only_with_a_scale_for_each_task():
+    tasks = tasks_of({"A-v0": {"a": [1, 2]}, "B-v0": {"a": [3, 4]}})
+    assert aggregate(tasks, {"A-v0": Scale(0, 10)}) is None
+    assert aggregate(tasks, {"A-v0": Scale(0, 10), "B-v0": Scale(0, 10)}).estimate("a", "best").value == 0.25
+
+
+def test_equal_variants_are_told_apart_in_under_five_percent_of_studies():
+    """Between equal variants, each way to share out ten places is as likely as any other."""
+    told_apart = 0
+    for places in combinations(range(10), 5):
+        (task,) = tasks_of({"A-v0": {"a": places, "b": sorted({*range(10)} - {*places})}})
+        told_apart += "better" in task.pairs()[0].verdict
+    assert told_apart == 8  # of 252, as by the exact test
+
+
+def test_a_lead_that_is_unclear_on_each_task_is_clear_over_several():
+    tasks = tasks_of({task: {"a": [2, 5, 6, 8, 9], "b": [0, 1, 3, 4, 7]} for task in ("A-v0", "B-v0", "C-v0")})
+    assert "cannot be told apart" in tasks[0].pairs()[0].verdict
+    assert aggregate(tasks, {}).pairs()[0].verdict == "the first is better"
+
+
 def test_the_latex_table_has_the_numbers():
     text = latex_table(tasks_of({"Small-v0": {"a_1": [-9, -8], "b": [None, None]}})).decode()
     assert (
@@ -94,6 +116,8 @@ def test_the_latex_table_has_the_numbers():
         in text
     )
     assert r"b & 2 & none & none & 2 \\" in text
+    assert "too narrow" in text
+    assert b"too narrow" not in latex_table(tasks_of({"Small-v0": {"a": range(5)}}))
 
 
 def test_a_name_is_no_latex_command():

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from ddpg.studies.statistics import chance_of_beating, iqm_estimate
+from ddpg.studies.statistics import chance_of_beating, iqm_estimate, rank_test
 
 samples = st.lists(st.integers(-5, 5), min_size=1, max_size=15).map(lambda values: np.array(values, float))
 
@@ -12,7 +12,8 @@ samples = st.lists(st.integers(-5, 5), min_size=1, max_size=15).map(lambda value
 @given(samples, samples)
 def test_the_values_agree_with_scipy(a, b):
     assert iqm_estimate(a).value == pytest.approx(stats.trim_mean(a, 0.25))
-    wins = stats.mannwhitneyu(a, b, method="asymptotic").statistic
+    wins, p_value = stats.mannwhitneyu(a, b, method="asymptotic")
+    assert rank_test(a, b) == pytest.approx(np.nan_to_num(p_value, nan=1))
     assert chance_of_beating(a, b).value == pytest.approx(wins / len(a) / len(b))
 
 
