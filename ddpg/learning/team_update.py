@@ -18,8 +18,9 @@ from ddpg.compiler.tracing import is_tracing
 from ddpg.config import FrozenConfig
 from ddpg.errors import InputError
 from ddpg.learning.actor_critic import ActorCritic
-from ddpg.learning.attributes import MEMBERS, Attributes, initialize, snapshot_of
+from ddpg.learning.attributes import MEMBERS, Attributes, snapshot_of
 from ddpg.learning.extras import Extras, Loss
+from ddpg.learning.keywords import initialize
 from ddpg.learning.means import Means
 from ddpg.learning.row_networks import ActorOfRows, Call, CriticOfRows
 from ddpg.learning.rows import Batch, Rows
@@ -45,7 +46,7 @@ class TeamUpdate:
         self.lr_shares = torch.ones(2, device=self.device)  # the critics' and the actors'
         self.means = Means(self.device)
         self.updates = [self._build(policy, config.info_keys) for policy in policies]
-        self.attributes = [Attributes(update, self.device) for update in self.updates]
+        self.attributes = [Attributes(update, self.device, self.has_own_code) for update in self.updates]
         self.extras = [update._extras for update in self.updates]
         self.learned = [learned for extras in self.extras for learned in extras.learned]
         self.explores = type(self.updates[0]).explore is not Update.explore

@@ -23,8 +23,9 @@ from ddpg.compiler.python_state import Watch
 from ddpg.compiler.snapshot import Snapshot, keeping_generators, storage_key, whole_storage
 from ddpg.errors import summarize
 from ddpg.learning.adam import Adam
-from ddpg.learning.attributes import LABELS, snapshot_of
+from ddpg.learning.attributes import snapshot_of
 from ddpg.learning.extras import Learned
+from ddpg.learning.stored_values import LABELS
 from ddpg.learning.trainable import Trainable
 from ddpg.replay import Batch
 

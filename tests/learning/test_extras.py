@@ -1,6 +1,8 @@
 """What an `Update` has beside its two losses: learned modules, targets, resets, methods, exploration and info."""
 
 import copy
+import enum
+import itertools
 from pathlib import Path
 
 import gymnasium
@@ -13,7 +15,7 @@ import ddpg
 from ddpg.errors import InputError
 from ddpg.learning.learner import TorchLearner
 from ddpg.utils import load_pretrained, persist_experiment
-from tests.helpers import assert_same_run, config_of, metric_rows, tensors
+from tests.helpers import assert_same_run, config_of, metric_rows, tensors, train
 from tests.learning.test_learners import MIXED, build, compiled, random_batch, update
 from tests.learning.test_own_code import config_with
 from tests.learning.test_update import train_with
@@ -131,6 +133,68 @@ def test_all_of_it_is_compiled_and_resumes_exactly(caplog):
     assert_same_run("whole", "parts")
     assert "eagerly" not in caplog.text
     assert all(float(metric_rows("whole")[-1][name]) > 0 for name in ("encoder_loss", "loss_2"))
+
+
+class Form(enum.StrEnum):
+    CENTRED = "centred"
+
+
+class Centring(nn.Module):
+    """None of its state is in its `state_dict`."""
+
+    def __init__(self):
+        super().__init__()
+        self.form = Form.CENTRED
+        self.calls = 0
+        self.mean = torch.zeros(())
+        self.register_buffer("size", torch.ones(()), persistent=False)
+
+    def forward(self, x):
+        if self.training:
+            self.calls += 1
+            self.mean.lerp_(x.detach().mean(), 1 / self.calls)
+            self.size = self.size.lerp(x.detach().abs().mean(), 0.1)
+        return (x - self.mean) / self.size if self.form is Form.CENTRED else x
+
+
+class CentringCritic(Critic):
+    def __init__(self, state_size, action_size):
+        super().__init__(state_size, action_size)
+        self.layer = nn.Sequential(Centring(), self.layer)
+
+
+class CentringUpdate(ddpg.Update):
+    def __init__(self):
+        self.centre = Centring()
+        self.more = [nn.Dropout(0.9)]
+
+    def critic_loss(self, batch):
+        reward = self.more[0](self.centre(batch.reward))
+        if self.updates == 3:
+            self.more[0].p = 0.1
+        return super().critic_loss(batch._replace(reward=reward))
+
+
+@pytest.mark.parametrize("own", [f"agent.update={__name__}:CentringUpdate", f"model.critic={__name__}:CentringCritic"])
+def test_a_modules_state_resumes_even_where_its_state_dict_lacks_it(own, caplog):
+    settings = [*COSTLY, own, EAGER, "checkpoint.every_episodes=0"]
+    train(*settings, "training.steps=25", out="whole")
+    train(*settings, "training.steps=20", out="parts")
+    ddpg.train({"training": {"steps": 25}}, resume="parts")
+    assert_same_run("whole", "parts")
+    assert "cannot be saved" not in caplog.text
+
+
+def test_a_modules_state_that_cannot_be_saved_is_said_to_be_lost(caplog):
+    def __init__(self):
+        self.model = nn.Sequential(nn.Identity())
+        self.model[0].counter = itertools.count()
+
+    def actor_loss(self, batch):
+        return ddpg.Update.actor_loss(self, batch) * next(self.model[0].counter)
+
+    train_with(mine(__init__=__init__, actor_loss=actor_loss), *COSTLY, EAGER, "training.steps=15")
+    assert "self.model.0.counter changes but cannot be saved" in caplog.text
 
 
 @pytest.mark.parametrize("settings", [["env.num_envs=2"], ["model.memory=gru", "replay.sequence_steps=4"]])
