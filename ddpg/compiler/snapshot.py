@@ -27,11 +27,8 @@ from ddpg.compiler.python_state import file_of, global_names, is_users
 
 _VALUES = (int, float, complex, str, bytes, np.generic)  # an equal one is as good as the same one
 _STATELESS = (*_VALUES, type(None), range, Enum, torch.dtype, torch.device, random.SystemRandom)
-_NOT_ENTERED = (
-    *_STATELESS,
-    logging.Logger,
-    cached_property,
-)  # the last two hold locks, but nothing that an update needs
+_ONLY_LOCKS = (logging.Logger, cached_property)  # they hold a lock, but nothing that an update needs
+_NOT_ENTERED = (*_STATELESS, *_ONLY_LOCKS)
 _ABSENT = object()
 ATTRIBUTE_OF = "an attribute of "  # how a change to the attributes of an object is named
 
@@ -79,7 +76,7 @@ class Snapshot:
         self._places: list[_Place] = []
         self._leaves: list[Tensor] = []  # the tensors that have no history of operations
         self._containers: list[_Place] = []  # dicts and lists, which are many, and are first compared all at once
-        self._views: list[Collection[Any]] = []
+        self._views: list[Collection[Any]] = []  # of those containers' items
         self._pending = deque(roots.items())
         # Closures, globals and classes come last, so that a thing is named as an attribute if it is one.
         self._outer = deque[tuple[str, object]]()
@@ -114,10 +111,11 @@ class Snapshot:
                 memory.now.copy_(memory.before)
 
     def _changed_places(self) -> Iterator[_Place]:
+        """Containers are read one by one only if some item is no longer the very object that it was."""
         items = chain.from_iterable(self._views)
         if [*map(len, self._views)] != self._lengths or not all(map(is_, items, self._items)):
             changed = [place for place in self._containers if not _are_same(place.read(), place.contents)]
-            if not changed:
+            if not changed:  # only equal numbers have taken each other's places
                 self._note_views()
             yield from changed
         yield from (place for place in self._places if not _are_same(place.read(), place.contents))
@@ -142,6 +140,9 @@ class Snapshot:
             return
         if isinstance(value, Tensor):
             self._enter_tensor(name, value)
+        elif isinstance(value, torch.nn.Module):  # its parts come first, so that they are named as the user knows them
+            parts_by_name = value._modules | value._parameters | value._buffers
+            self._pending.extend((f"{name}.{key}", part) for key, part in parts_by_name.items())
         elif isinstance(value, dict):
             self._enter_dict(name, value)
         elif isinstance(value, list | deque | set | bytearray | tuple | frozenset):

@@ -64,7 +64,7 @@ class Follower(NamedTuple):
 
 
 class Extras(Unwatched):
-    """The extras of one policy's update, which its `__init__` asks for."""
+    """What one policy's update asks for with `learn`, `target_of` and `reset`, which `Update` documents."""
 
     def __init__(self, policy: ActorCritic, settings: AgentSettings) -> None:
         self.networks = policy.parts
@@ -118,7 +118,7 @@ class Extras(Unwatched):
         extra = {id(parameter) for module in modules for parameter in module.parameters()}
         placed = set[int]()
         for kind, network in self.networks.items():
-            _adopt_replacements(network, extra, placed, f"{where} replaces the {kind}'s", kind)
+            _adopt_replacements(network, kind, extra, placed, where)
             network.reattach()
             network.adam.release(extra)
             placed.update(id(slot.tensor) for slot in network.flat.slots.values())
@@ -126,19 +126,20 @@ class Extras(Unwatched):
             self.learned.append(self._learned(request, placed))
 
     def reset_if_due(self, updates: int) -> bool:
-        """Before the update that follows this many. Returns whether anything was reset."""
+        """Make the resets that are due after this many updates, and return whether there were any."""
         due = [module for module, every in self.resets if updates and updates % every == 0]
         for module in due:
             self._renew(module)
         return bool(due)
 
     def follow(self, count: Tensor) -> None:
+        """Move the copies that are due at the end of the update with this number."""
         for follower in reversed(self.followers):  # so a copy of a copy takes what that held until now
             follower.follow(count)
 
     @torch.no_grad()
     def follow_loaded(self, networks: Sequence[Trainable]) -> None:
-        """These networks have other weights. So has whatever follows a part of them, or is followed by one."""
+        """Pass these networks' newly loaded weights on to whatever follows a part of them, or is followed by one."""
         loaded = {id(tensor) for network in networks for tensor in tensors_in(network.local)}
         for follower in reversed(self.followers):
             for own, latest in follower.pairs():
@@ -190,6 +191,7 @@ class Extras(Unwatched):
 
     @torch.no_grad()
     def _renew(self, module: nn.Module) -> None:
+        """Give a module and its copies fresh weights, and clear its moments."""
         measured = {id(tensor) for part in measured_parts(module) for tensor in tensors_in(part)}
         renewed = {*map(id, tensors_in(module))} - measured
         left = set(renewed)
@@ -211,8 +213,12 @@ class Extras(Unwatched):
                     changed.add(id(own))
 
 
-def _adopt_replacements(network: Trainable, extra: set[int], placed: set[int], what: str, kind: str) -> None:
-    """A learned module, or a copy that follows one, may take the place of one like it in a network."""
+def _adopt_replacements(network: Trainable, kind: str, extra: set[int], placed: set[int], where: str) -> None:
+    """Take in the parameters that `__init__` has put into a network, or refuse them.
+
+    Each must be `extra`, that is learned or a following copy, and not yet `placed` in a flat buffer. Both hold ids.
+    """
+    what = f"{where} replaces the {kind}'s"
     for path, parameter in [*network.flat.replaced()]:
         if parameter is None or id(parameter) not in extra:
             raise InputError(

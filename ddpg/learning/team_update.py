@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import combinations
+from types import MethodType
 from typing import Any
 
 import torch
@@ -12,13 +13,13 @@ from torch import Tensor
 
 from ddpg import replay
 from ddpg.common.imports import import_object
-from ddpg.compiler.python_state import Unwatched
 from ddpg.compiler.snapshot import keeping_generators
 from ddpg.compiler.tracing import is_tracing
 from ddpg.config import FrozenConfig
 from ddpg.errors import InputError
 from ddpg.learning.actor_critic import ActorCritic
 from ddpg.learning.attributes import MEMBERS, Attributes, snapshot_of
+from ddpg.learning.checks import CheckedTarget, check_actions, check_loss
 from ddpg.learning.extras import Extras, Loss
 from ddpg.learning.keywords import initialize
 from ddpg.learning.means import Means
@@ -49,7 +50,7 @@ class TeamUpdate:
         self.attributes = [Attributes(update, self.device, self.has_own_code) for update in self.updates]
         self.extras = [update._extras for update in self.updates]
         self.learned = [learned for extras in self.extras for learned in extras.learned]
-        self.explores = type(self.updates[0]).explore is not Update.explore
+        self.explores = self.updates[0].explore != MethodType(Update.explore, self.updates[0])
         self._periods = sorted({self.settings.actor_delay, *(learned.every for learned in self.learned)} - {1})
 
     def __call__(self, joint: replay.Batch[Tensor], noise: Tensor, number: int) -> Tensor | None:
@@ -100,10 +101,7 @@ class TeamUpdate:
             for update in self.updates:
                 view = update._rows.view
                 action = update.explore(update._rows.take_observation(observation))
-                wanted = (len(observation) * view.count, update.actor.action_size)
-                if not isinstance(action, Tensor) or action.shape != wanted:
-                    where = f"{type(update).__name__}.explore"
-                    raise InputError(f"{where} gives {_shape_of(action)}, but should give the shape {wanted}")
+                check_actions(action, update, len(observation) * view.count)
                 choices.append((view, view.by_member(action)))
         return assemble(choices)
 
@@ -147,7 +145,7 @@ class TeamUpdate:
     def _loss(self, update: Update, name: str, loss_of: Loss, batch: Batch) -> Tensor:
         """The mean of a loss, which is also logged under this name."""
         loss = loss_of(batch)
-        _check_loss(loss, update, name, batch)
+        check_loss(loss, update, name, batch)
         if self.has_own_code:  # it may have assigned to a parameter's `data`
             for part in self.parts:
                 part.reattach()
@@ -206,33 +204,12 @@ class TeamUpdate:
         update.updates = self.count
         update._rows = Rows(policy.view, self.means, self.prioritized, policy.critic.local.scale, info_keys)
         update._extras = Extras(policy, self.settings)
-        update.target = _CheckedTarget(update)  # type: ignore[method-assign]
+        update.target = CheckedTarget(update)  # type: ignore[method-assign]
         initialize(update, kwargs, self.device)
         update._extras.build(f"agent.update: {kind.__name__}.__init__")
         for learned in update._extras.learned:
             self.means.check_name(learned.name)
         return update
-
-
-class _CheckedTarget(Unwatched):
-    """Stands in front of an update's `target`: it has no gradient and a row for each step, and priorities reuse it."""
-
-    def __init__(self, update: Update) -> None:
-        self.update = update
-
-    @torch.no_grad()
-    def __call__(self, batch: Batch, *args: Any, **kwargs: Any) -> Tensor:
-        kind = type(self.update)
-        target = kind.target(self.update, batch, *args, **kwargs)
-        rows = len(batch.reward)
-        is_by_row = isinstance(target, Tensor) and target.ndim == 2 and len(target) == rows
-        if not is_by_row or _is_square_by_mistake(target, self.update, rows):
-            raise InputError(
-                f"{kind.__name__}.target gives {_shape_of(target)}, but should give {_shape_of(batch.reward)}, "
-                "or more columns for a critic with several outputs"
-            )
-        self.update._rows.target = target.detach()
-        return self.update._rows.target
 
 
 @contextmanager
@@ -247,32 +224,3 @@ def _undoing_effects(subject: object, device: torch.device) -> Iterator[None]:
             yield
     finally:
         snapshot.restore()
-
-
-def _check_loss(loss: object, update: Update, name: str, batch: Batch) -> None:
-    rows = update._rows
-    where = f"{type(update).__name__}.{name}"
-    may_be_a_mean = rows.mask is None
-    if not isinstance(loss, Tensor) or not (loss.shape[:1] == (rows.size,) or (may_be_a_mean and not loss.ndim)):
-        reason = "" if may_be_a_mean else ", since with a team or memory some of them do not count"
-        raise InputError(
-            f"{where} gives {_shape_of(loss)}, but should give a loss for each of the {rows.size} rows{reason}"
-        )
-    is_learned = not hasattr(Update, name)  # and so of any width
-    if not is_learned and _is_square_by_mistake(loss, update, rows.size) and rows.size != batch.action.shape[1]:
-        raise InputError(f"{where} gives {_shape_of(loss)}, as when (row,) values meet (row, 1) ones; use keepdim=True")
-    if not loss.requires_grad:
-        trained = "the module that it trains" if is_learned else f"self.{name.removesuffix('_loss')}"
-        raise InputError(f"{where} has no gradient; does it call {trained}?")
-
-
-def _is_square_by_mistake(values: Tensor, update: Update, rows: int) -> bool:
-    """Whether it has as many columns as rows, and no network explains that."""
-    is_explained = rows in (1, update.settings.critics) or update.critic.module.values_each > 1
-    return values.shape == (rows, rows) and not is_explained
-
-
-def _shape_of(value: object) -> str:
-    if isinstance(value, Tensor):
-        return f"the shape {tuple(value.shape)}"
-    return f"a {type(value).__name__}"

@@ -218,6 +218,21 @@ def test_explore_gives_trainings_actions_and_the_actor_the_evaluations():
     assert abs(ddpg.load(run.directory)([0])[0]) < 2.9
 
 
+def test_an_explore_that_init_assigns_counts_as_an_override():
+    learner, _ = built(mine(__init__=lambda self: setattr(self, "explore", self.actor_target)))
+    assert learner.update.explores
+    assert not built(mine())[0].update.explores
+
+
+def test_a_reason_to_run_eagerly_names_a_layer_by_its_path(caplog):
+    def actor_loss(self, batch):
+        self.actor.head.train(not self.actor.head.training)
+        return ddpg.Update.actor_loss(self, batch)
+
+    train_with(mine(actor_loss=actor_loss), *COSTLY, *OWN, "training.steps=10")
+    assert "an attribute of self.actor.module.network.head changes in Python" in caplog.text
+
+
 def test_a_team_explores_and_learns_a_module():
     class Team(ddpg.Update):
         def __init__(self):
