@@ -14,6 +14,6 @@ model:
   actor: examples.ideas.crossq:Actor
   critic: examples.ideas.crossq:Critic
   actor_hidden: [256, 256]
-  critic_hidden: [256, 256] # the paper's critics are 2048 wide
+  critic_hidden: [256, 256]
 training:
   steps: 10_000

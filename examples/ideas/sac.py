@@ -6,20 +6,21 @@ import torch
 from torch import Tensor, nn
 
 import ddpg
+from examples.ideas.networks import Norm, mlp
 
 
-class Actor(nn.Sequential):
-    def __init__(self, state_size: int, action_size: int, hidden: list[int]) -> None:
-        layers = [nn.Linear(state_size, hidden[0]), nn.ReLU(), nn.Linear(hidden[0], hidden[1]), nn.ReLU()]
-        super().__init__(*layers, nn.Linear(hidden[1], 2 * action_size))
+class Actor(nn.Module):
+    def __init__(self, state_size: int, action_size: int, hidden: list[int], norm: Norm = nn.Identity) -> None:
+        super().__init__()
+        self.net = mlp([state_size, *hidden, 2 * action_size], norm=norm)
 
     def forward(self, state: Tensor) -> Tensor:
-        mean, _ = super().forward(state).chunk(2, dim=1)
+        mean, _ = self.net(state).chunk(2, dim=1)
         return mean.tanh()
 
     def sample(self, state: Tensor) -> tuple[Tensor, Tensor]:
         """An action, and the logarithm of its density: (row, action) and (row, 1)."""
-        mean, log_std = super().forward(state).chunk(2, dim=1)
+        mean, log_std = self.net(state).chunk(2, dim=1)
         gaussian = torch.distributions.Normal(mean, log_std.clamp(-20, 2).exp())
         drawn = gaussian.rsample()
         log_slope = 2 * (math.log(2) - drawn - nn.functional.softplus(-2 * drawn))  # of tanh
@@ -27,6 +28,8 @@ class Actor(nn.Sequential):
 
 
 class SAC(ddpg.Update):
+    target_entropy = -1.0  # for each action
+
     def __init__(self) -> None:
         log_temperature = nn.Parameter(torch.zeros(()))
         self.log_temperature = self.learn(log_temperature, self.temperature_loss, every=self.settings.actor_delay)
@@ -46,7 +49,7 @@ class SAC(ddpg.Update):
     def temperature_loss(self, batch: ddpg.Batch) -> Tensor:
         action, log_prob = self.actor.sample(batch.observation)
         self.log("temperature", self.log_temperature.exp())
-        return self.log_temperature * (action.shape[1] - log_prob.detach())  # aims at an entropy of -1 for each action
+        return self.log_temperature * (-log_prob.detach() - self.target_entropy * action.shape[1])
 
     def value(self, observation: Tensor, action: Tensor) -> Tensor:
         return self.critic(observation, action).amin(dim=1, keepdim=True)

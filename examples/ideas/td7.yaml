@@ -4,7 +4,6 @@ env:
 agent:
   update: examples.ideas.td7:TD7
   algorithm: td3
-  critics: 1 # which has two outputs
   actor_lr: 3.0e-4
   critic_lr: 3.0e-4
   batch_size: 256
@@ -12,8 +11,8 @@ agent:
 model:
   actor: examples.ideas.td7:Actor
   critic: examples.ideas.td7:Critic
-  actor_hidden: [256] # the width of every layer
-  critic_hidden: [256]
+  actor_hidden: [256, 256] # the first width is also the embeddings'
+  critic_hidden: [256, 256] # the same, since both hold the encoder
 replay:
   prioritized: true
 training:

@@ -4,20 +4,15 @@ import torch
 from torch import Tensor, nn
 
 import ddpg
+from examples.ideas import networks
 from examples.ideas.sac import SAC
 
 QUANTILES = 25
 
 
-class Critic(nn.Sequential):
+class Critic(networks.Critic):
     def __init__(self, state_size: int, action_size: int, hidden: list[int]) -> None:
-        super().__init__()
-        for inputs, width in zip([state_size + action_size, *hidden], hidden, strict=False):
-            self.append(nn.Linear(inputs, width)).append(nn.ReLU())
-        self.append(nn.Linear(hidden[-1], QUANTILES))
-
-    def forward(self, state: Tensor, action: Tensor) -> Tensor:  # type: ignore[override]
-        return super().forward(torch.cat([state, action], dim=1))
+        super().__init__([state_size + action_size, *hidden, QUANTILES])
 
 
 class TQC(SAC):
@@ -32,7 +27,9 @@ class TQC(SAC):
 
     def critic_loss(self, batch: ddpg.Batch) -> Tensor:
         """The quantile Huber loss of each quantile, against all that were kept: (row, critics * quantile)."""
-        error = self.target(batch)[:, None, :] - self.critic(batch.observation, batch.action)[:, :, None]
-        levels = (torch.arange(QUANTILES, device=error.device).repeat(self.settings.critics)[:, None] + 0.5) / QUANTILES
+        quantiles = self.critic(batch.observation, batch.action)
+        error = self.target(batch)[:, None, :] - quantiles[:, :, None]
+        levels = (torch.arange(QUANTILES, device=error.device) + 0.5) / QUANTILES
+        levels = levels.repeat(self.settings.critics)[:, None]
         huber = nn.functional.huber_loss(error, torch.zeros_like(error), reduction="none")
         return (torch.where(error < 0, 1 - levels, levels) * huber).mean(dim=2)

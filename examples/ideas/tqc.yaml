@@ -3,7 +3,7 @@ env:
   id: Pendulum-v1
 agent:
   update: examples.ideas.tqc:TQC
-  critics: 2 # the paper has 5, each of three layers of 512
+  critics: 2
   actor_lr: 3.0e-4
   critic_lr: 3.0e-4
   batch_size: 256
