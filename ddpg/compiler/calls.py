@@ -1,7 +1,6 @@
 """Stage 4, second half: each group as calls of kernels. A kernel steps evenly, so tables are cut into runs."""
 
 from collections.abc import Iterator
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +10,12 @@ from ddpg.compiler.addresses import runs, strides_of
 from ddpg.compiler.emitter import Kernel, Target
 from ddpg.compiler.graph import POINTWISE
 from ddpg.compiler.layout import Layout, Pointer
-from ddpg.compiler.plan import LANES, ROWS, Op
+from ddpg.compiler.plan import GATE, LANES, ROWS, Op
 from ddpg.compiler.scheduling import Group
 
 _FEW_RUNS = 8
+_FEW_UNITS = 16  # a layer with fewer would spend more on looking for zeros than they save
+_ENOUGH_SUMS = 8  # side by side, so that no multiplication waits for the one before
 
 
 class Call(NamedTuple):
@@ -125,17 +126,27 @@ class Calls:
     save = load
 
     def layer(self, op: Op) -> Iterator[Call]:
-        x, weights, *bias = op.reads
+        x, weights, *more = op.reads
         inputs, units = weights.shape
         strides = strides_of(weights)
         assert strides
-        pairs = self.target.sums >= tiles.SUMS_FOR_PAIRS
-        most_units = self.target.sums // 2 if pairs else self.target.sums
-        for member, (first, size, count) in product(range(len(x)), _tiles(units, most_units)):
-            pointers = [self.at(place) for place in (x[member, 0], op.out[member, first], weights[0, first])]
-            kernel = tiles.Layer(size, strides[0], strides[1], bool(bias), pairs and self.slabs > 1, op.how == "relu")
-            arguments = [inputs, count, *pointers, *(self.at(table[first]) for table in bias)]
-            yield Call(kernel, arguments, self.slabs, self.slabs * inputs * size * count)
+        pairs = tiles.has_pairs(self.target)
+        ends_in_a_half = not pairs and 0 < self.samples % LANES <= tiles.HALF
+        kernel = tiles.Layer(
+            inputs=inputs,
+            units=units,
+            input_stride=strides[0],
+            unit_stride=strides[1],
+            has_bias=bool(more) and op.how != GATE,
+            skips_zeros=op.meets_zeros and units >= _FEW_UNITS and inputs <= tiles.MOST_LISTED,
+            ending=op.how,
+            in_pairs=pairs and self.slabs > 1,
+            half_slab=self.slabs - 1 if ends_in_a_half else None,
+        )
+        for member in range(len(x)):
+            last = [table[member, 0] if op.how == GATE else table[0] for table in more]
+            places = [x[member, 0], op.out[member, 0], weights[0, 0], *last]
+            yield Call(kernel, [*map(self.at, places)], self.slabs, self.slabs * inputs * units)
 
     def transpose(self, op: Op) -> Iterator[Call]:
         inputs = op.reads[0].shape[1]
@@ -146,26 +157,27 @@ class Calls:
                     yield Call(tiles.Transpose(size), arguments, self.slabs, self.slabs * count * 6 * LANES)
 
     def outer(self, op: Op) -> Iterator[Call]:
-        left, right = op.reads
         units, inputs = op.out.shape
-        panel = LANES * (2 if self.target.sums >= tiles.SUMS_FOR_PAIRS else 1)
-        for column, width, panels in ((0, panel, inputs // panel), (inputs // panel * panel, inputs % panel, 1)):
-            if not (width and panels):
-                continue
-            vectors = -(-width // LANES)
-            for first, size, count in _tiles(units, self.target.sums * LANES // panel):
-                members = [
-                    self.at(place) for pair in zip(left[:, first], right[:, column], strict=True) for place in pair
-                ]
-                arguments = [self.samples, inputs, panels, len(left), self.at(op.out[first, column]), *members]
-                work = len(left) * self.samples * panels * vectors * size * count
-                yield Call(tiles.Outer(size, width), arguments, count, work)
+        panel = LANES * (2 if tiles.has_pairs(self.target) else 1)
+        for first in range(0, units, tiles.MOST_LISTED):
+            some = slice(first, first + tiles.MOST_LISTED)
+            if inputs >= panel:
+                yield self._panels(op, some, 0, panel, inputs // panel)
+            if inputs % panel:
+                yield self._panels(op, some, inputs // panel * panel, inputs % panel, 1)
 
-
-def _tiles(units: int, most: int) -> Iterator[tuple[int, int, int]]:
-    """The first unit, the size and the count of as few tiles as will do, of two sizes that differ by one."""
-    count = -(-units // most)
-    size, larger = divmod(units, count)
-    if larger:
-        yield 0, size + 1, larger
-    yield larger * (size + 1), size, count - larger
+    def _panels(self, op: Op, some: slice, column: int, width: int, panels: int) -> Call:
+        """Of a gradient's rows for `some` units: `panels` of this `width`, from a `column` on."""
+        left, right = op.reads
+        out = op.out[some]
+        units, inputs = out.shape
+        most = tiles.most_units(self.target)
+        lanes = LANES
+        if width <= tiles.HALF:  # half a row takes half the registers
+            lanes = tiles.HALF
+            most = max(most, min(2 * most, _ENOUGH_SUMS))
+        count = -(-units // most)
+        members = [self.at(place) for pair in zip(left[:, some.start], right[:, column], strict=True) for place in pair]
+        arguments = [self.samples, units, inputs, panels, len(left), self.at(out[0, column]), *members]
+        work = len(left) * self.samples * panels * -(-width // LANES) * units
+        return Call(tiles.Outer(-(-units // count), width, lanes), arguments, count, work)

@@ -63,6 +63,9 @@ class Emitter(ir.IRBuilder):
         self.words = function.args[0]
 
     def word(self, index: Value) -> Value:
+        """A word of the call. One with a fixed index is read once, at the start."""
+        if isinstance(index, int):
+            return self._entry.load(self._entry.gep(self.words, [I64(index)]))
         return self.load(self.moved(self.words, index))
 
     def arguments(self, count: int) -> list[Value]:
@@ -74,9 +77,7 @@ class Emitter(ir.IRBuilder):
 
     def rows(self, word: Value, slab: Value) -> Value:
         """A pointer to rows, in this slab."""
-        return self.pointer(
-            self.add(word, self.mul(slab, self._entry.load(self._entry.gep(self.words, [I64(2)])))), ROW
-        )
+        return self.pointer(self.add(word, self.mul(slab, self.word(2))), ROW)
 
     def moved(self, pointer: Value, count: Value, stride: Value = 1) -> Value:
         if isinstance(count, int) and isinstance(stride, int):
@@ -123,6 +124,9 @@ class Emitter(ir.IRBuilder):
         slot = self._entry.alloca(value.type)
         self.store(value, slot)
         return slot
+
+    def array(self, kind: ir.Type, length: int) -> Value:
+        return self._entry.alloca(kind, length)
 
     def least(self, a: Value, b: Value) -> Value:
         return self.select(self.icmp_signed("<", _whole(a), _whole(b)), _whole(a), _whole(b))

@@ -205,8 +205,10 @@ def _extreme(reduce: Callable[..., Tensor]) -> Callable[..., Any]:
     return extreme
 
 
-for _name in ("slice", "select", "diagonal"):
-    RULES[f"{_name}_backward"] = _around(getattr(torch.ops.aten, _name))
+# These follow their rule even for a constant gradient, so that the zeros around it are known for what they are.
+VIEW_GRADIENTS = ("slice_backward", "select_backward", "diagonal_backward")
+for _name in VIEW_GRADIENTS:
+    RULES[_name] = _around(getattr(torch.ops.aten, _name.removesuffix("_backward")))
 for _name, _reduce in (("min", torch.amin), ("max", torch.amax)):
     RULES[_name] = _extreme(_reduce)
     RULES[f"arg{_name}"] = lambda tracer, x, dim=None, keepdim=False, name=_name: (

@@ -12,6 +12,9 @@ from ddpg.compiler.graph import Node
 
 LANES = 16  # samples to a slab. A slab keeps each of its rows as one vector, which is one cache line.
 ROWS = "rows"
+# How a layer may end.
+RELU = "relu"
+GATE = "gate"
 
 
 @dataclass
@@ -38,7 +41,8 @@ class Op:
     | transpose | (member, input) rows | for each 16 inputs, a row for each sample of a slab |
     | outer | (member, unit) rows, and what transpose gave | (unit, input) cells: products, summed over all |
 
-    A layer whose `how` is relu ends with that.
+    A layer whose `how` is RELU ends with that. With GATE, it reads (member, unit) rows in place of biases, and its
+    result is zero where they are not positive, as in a ReLU's backward pass.
     """
 
     name: str
@@ -47,6 +51,7 @@ class Op:
     per_sample: bool
     how: str = ""
     step: int = 0
+    meets_zeros: bool = False  # of a layer: whether its inputs come from a ReLU, or from one's backward pass
 
     @cached_property
     def sources(self) -> set[int]:

@@ -27,15 +27,15 @@ def _unbiased(ops: Operations, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     shape = (*a.shape[:-1], b.shape[-1])
     if ops.is_all(a, ops.no_gradient) or ops.is_all(b, ops.no_gradient):
         return np.broadcast_to(ops.no_gradient, shape)
+    is_alike = a.ndim == 2 and (a == a[:1]).all()
     if a.shape[-1] == 1:
-        return ops.pointwise("mul", a, b)
+        return np.broadcast_to(ops.pointwise("mul", a[:1] if is_alike else a, b), shape)
     ways = [lambda: _layer(ops, a, b), lambda: _layer(ops, b.T, a.T).T, lambda: _outer(ops, a.T, b)]
     if a.ndim == 3:
         ways = [lambda: np.stack([_unbiased(ops, *pair) for pair in zip(a, b, strict=True)])]
     for way in ways:
         with contextlib.suppress(MixesSamples):
             return way()
-    is_alike = a.ndim == 2 and (a == a[:1]).all()
     count = np.prod(shape) * a.shape[-1]
     if a.ndim == 2 and not is_alike and len(a) % ops.samples == 0 and count > _FEW_TERMS:
         with contextlib.suppress(MixesSamples):  # noise, say, which has a line for each sample but lies in cells

@@ -6,7 +6,7 @@ A stage is of one of three kinds, and each waits for the one before:
 - PARALLEL: large operations on cells, and sums over the samples. None depends on another, and each can be cut anywhere.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from ddpg.compiler.addresses import INDEX_BITS, INDEX_MASK
 from ddpg.compiler.graph import POINTWISE
 from ddpg.compiler.plan import Op, Plan
+from ddpg.compiler.relus import absorb_relus
 
 SERIAL = "serial"
 PER_SAMPLE = "per sample"
@@ -22,7 +23,6 @@ KINDS = (SERIAL, PER_SAMPLE, PARALLEL)
 _LARGE = 1024  # cells
 _MOST_FUSED = 48
 _REACH = 4  # how many of the latest groups an operation may join
-_RELU = ("le", "layer", 1, 2)  # what makes its test and its value, and how often each is used
 
 
 @dataclass(eq=False)
@@ -102,30 +102,6 @@ def _narrowed(op: Op, wanted: np.ndarray) -> Op:
             op, reads=[op.reads[0][members], *(table[..., span] for table in op.reads[1:])], out=op.out[members, span]
         )
     return op
-
-
-def absorb_relus(ops: list[Op], plan: Plan) -> list[Op]:
-    """A layer whose only use is `where(y <= 0, 0, y)` does that itself, while its sums are still in the registers."""
-    makers = {op.target: op for op in ops}
-    uses = Counter(block for op in ops for block in op.sources)
-    changed: dict[Op, Op | None] = {}
-
-    def is_zero(table: np.ndarray) -> bool:
-        values = plan.block_of(table[0]).values
-        return bool(values is not None and values.tobytes() == bytes(4) and (table == table[0]).all())
-
-    for op in ops:
-        if op.name != "where" or not op.per_sample:
-            continue
-        test, layer = (makers.get(int(op.reads[n][0]) >> INDEX_BITS) for n in (0, 2))
-        if not (test and layer and (test.name, layer.name, uses[test.target], uses[layer.target]) == _RELU):
-            continue
-        pairs = ((op.reads[0], test.out), (op.reads[2], layer.out.ravel()), (test.reads[0], op.reads[2]))
-        is_whole = all(np.array_equal(*pair) for pair in pairs) and (np.diff(op.out) == 1).all()
-        if is_whole and is_zero(op.reads[1]) and is_zero(test.reads[1]):
-            changed |= {layer: replace(layer, out=op.out.reshape(layer.out.shape), how="relu"), test: None, op: None}
-    replaced = (changed.get(op, op) for op in ops)
-    return [op for op in replaced if op]
 
 
 def fuse(ops: list[Op]) -> list[Group]:

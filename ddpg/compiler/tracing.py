@@ -144,7 +144,8 @@ class Tracer(TorchDispatchMode):
             return self._own(args[0]) if name == "lift_fresh" else self._alias(op, name, args, kwargs)
         if is_random and name not in RULES:
             return self._draw(op, name, args, kwargs)
-        if not is_random and (name in _FILLS or not self.varies([*args, *kwargs.values()])):
+        is_constant = name in _FILLS or not (name in indexing.VIEW_GRADIENTS or self.varies([*args, *kwargs.values()]))
+        if is_constant and not is_random:
             if op._schema.is_mutable:
                 self._check_writable(kwargs.get("out", args[0]))
             return self._own(op(*args, **kwargs))

@@ -204,11 +204,3 @@ def test_the_check_tells_an_infinity_from_its_opposite_and_from_nan(found):
     x = torch.zeros(2)
     assert first_difference(lambda: x.fill_(torch.inf), lambda: x.fill_(found), [x]) == 0
     assert first_difference(lambda: x.fill_(found), lambda: x.fill_(found), [x]) is None
-
-
-def test_a_layer_takes_in_the_relu_that_is_its_only_use():
-    layer, x = torch.nn.Linear(3, 5), torch.randn(20, 3)
-    x[0, 0] = torch.nan
-    for function, is_taken in ((lambda x: layer(x).relu(), True), (lambda x: (y := layer(x)).relu() + y, False)):
-        (case := Case(function, x, module=layer)).check()
-        assert ("has_relu=True" in str(compile_graph(case.traced()))) == is_taken
