@@ -4,7 +4,6 @@ The release is a checkout of it, as from `git worktree add ../release c2a06b8`.
 """
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
@@ -16,8 +15,6 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from subprocess import PIPE
-
-from ddpg.config import load_config
 
 HERE = Path(__file__).parents[1]
 EQUAL = (
@@ -39,23 +36,20 @@ Side = Callable[[], AbstractContextManager[Measure]]
 @contextmanager
 def training(tree: Path, seconds: float, config: str, *settings: str) -> Iterator[Measure]:
     """Gives a function that has the run train for a turn, and returns its steps a second."""
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "config.yaml")
-        file.write_text(json.dumps(load_config(config, [*COMMON, *settings]).model_dump(exclude_unset=True)))
-        command = [sys.executable, "-P", str(HERE / "benchmarks" / "turns.py"), str(file)]
-        environment = os.environ | {"PYTHONPATH": str(tree)}
-        with subprocess.Popen(command, cwd=tree, env=environment, stdin=PIPE, stdout=PIPE, text=True) as process:
+    command = [sys.executable, "-P", str(HERE / "benchmarks" / "turns.py"), config, *COMMON, *settings]
+    environment = os.environ | {"PYTHONPATH": str(tree)}
+    with subprocess.Popen(command, cwd=tree, env=environment, stdin=PIPE, stdout=PIPE, text=True) as process:
 
-            def pace() -> float:
-                return next(float(line.split()[1]) for line in process.stdout or () if line.startswith("pace "))
+        def pace() -> float:
+            return next(float(line.split()[1]) for line in process.stdout or () if line.startswith("pace "))
 
-            def turn() -> float:
-                print(seconds, file=process.stdin, flush=True)
-                return pace()
+        def turn() -> float:
+            print(seconds, file=process.stdin, flush=True)
+            return pace()
 
-            pace()  # at the first update
-            yield turn
-            process.kill()
+        pace()  # at the first update
+        yield turn
+        process.kill()
 
 
 @contextmanager
@@ -83,6 +77,7 @@ def pairs(release: Path, seconds: float, threads: str) -> dict[str, tuple[str, S
     return {
         "small": with_release(*SMALL),
         "large": with_release(*LARGE, "env.id=HalfCheetah-v5"),
+        "auto-cheetah": with_release("env={id: HalfCheetah-v5, max_episode_steps: 1000}", config="auto"),
         "huber": ("the built-in loss", side(HERE, *SMALL, "agent.update=benchmarks.ideas:Huber"), side(HERE, *SMALL)),
         "residual": ("eager torch", side(HERE, *RESIDUAL), side(HERE, *RESIDUAL, "backend=torch")),
         "first-start": ("the release", partial(starting, HERE, True), partial(starting, release, True)),

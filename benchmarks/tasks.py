@@ -46,6 +46,7 @@ def _named(name: str, minutes: float) -> Task:
 
 _MUJOCO = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5", "Humanoid-v5")
 EIGHT = (*_MUJOCO, "finger-spin", "reacher-hard", "walker-run")
+NARROW = ("finger-turn_easy", "acrobot-swingup", "hopper-hop")  # they pay in few states, and are tuned on too
 HELD_OUT = (
     "cheetah-run",
     "ball_in_cup-catch",
@@ -53,7 +54,7 @@ HELD_OUT = (
     "quadruped-walk",
     "InvertedDoublePendulum-v5",
 )
-TASKS = {name: _named(name, 3) for name in (*EIGHT, *HELD_OUT, "LunarLanderContinuous-v3", "BipedalWalker-v3")} | {
+TASKS = {name: _named(name, 3) for name in (*EIGHT, *NARROW, *HELD_OUT, "LunarLanderContinuous-v3", "BipedalWalker-v3")} | {
     "Pendulum-v1": _named("Pendulum-v1", 0.5),
     "MountainCarContinuous-v0": _named("MountainCarContinuous-v0", 0.5),
     "FetchReach-v4": _named("gymnasium_robotics:FetchReach-v4", 1),

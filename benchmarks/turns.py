@@ -1,6 +1,6 @@
 """A training run that goes on only when told to, so that two can take short turns on a machine whose speed drifts.
 
-It uses only the public interface, and is run as a script, so that it serves any release on the path.
+It is run as a script, with a config and settings, so that it serves any release on the path.
 """
 
 import sys
@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 import ddpg
-from ddpg.utils import load_cfg
+from ddpg.config import load_config
 
 
 class Turns:
@@ -34,4 +34,4 @@ class Turns:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        ddpg.train(load_cfg(sys.argv[1]), out=folder, callback=Turns())
+        ddpg.train(load_config(sys.argv[1], sys.argv[2:]), out=folder, callback=Turns())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ddpg.common.jit import kernel
 from ddpg.config.schema import NoiseConfig
 from ddpg.learning.actor_critic import ActorCritic
 from ddpg.learning.players import Player
@@ -17,7 +18,6 @@ PROCESSES: dict[str, Callable[..., Any]] = {
     "ou": lambda settings, shape, seed: OUNoise(shape, seed=seed, theta=settings.theta, sigma=1.0),
     "pink": lambda settings, shape, seed: PinkNoise(shape, seed=seed),
 }
-_FEW = 32  # numbers, on which plain floats are quicker than numpy's calls
 _GOLDEN = (math.sqrt(5) - 1) / 2  # its multiples cover [0, 1) evenly
 _erf = np.vectorize(math.erf, otypes=[np.float32])
 
@@ -30,6 +30,7 @@ class ActionNoise:
         self.range = settings.range
         self.volumes = np.ones((shape[0], 1))
         self.episodes = 0
+        _add_noise(np.zeros(shape, np.float32), np.zeros(shape), self.volumes, 0.0)  # compiles it
 
     def random_action(self) -> np.ndarray:
         """Uniform over [-1, 1], and as correlated in time as the process is."""
@@ -37,13 +38,8 @@ class ActionNoise:
 
     def action(self, player: Player, observation: np.ndarray, sigma: float) -> np.ndarray:
         action = player.act(observation)
-        noise = self.process.sample()
-        if self.range > 1:
-            noise *= self.volumes
-        if action.size > _FEW:
-            return np.clip(action + sigma * noise, -1, 1).astype(np.float32)
-        sums = [a + sigma * n for a, n in zip(action.ravel().tolist(), noise.ravel().tolist(), strict=True)]
-        return np.array([-1.0 if x < -1 else 1.0 if x > 1 else x for x in sums], np.float32).reshape(action.shape)
+        _add_noise(action, self.process.sample(), self.volumes, sigma)
+        return action
 
     def reset(self, env: int) -> None:
         self.process.reset(env)
@@ -57,6 +53,15 @@ class ActionNoise:
         self.process.load_state_dict(state)
         self.volumes[:] = state["volumes"]
         self.episodes = state["episodes"]
+
+
+@kernel
+def _add_noise(action: np.ndarray, noise: np.ndarray, volumes: np.ndarray, sigma: float) -> None:
+    """In place, and within [-1, 1]. A NaN stays one, for the sampler to report."""
+    for env in range(len(action)):
+        for column in range(action.shape[1]):
+            noisy = action[env, column] + sigma * (noise[env, column] * volumes[env, 0])
+            action[env, column] = np.sign(noisy) if abs(noisy) > 1 else noisy
 
 
 class ParameterNoise:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
+from llvmlite import ir
+from numba.core import cgutils, event
 
 log = logging.getLogger("ddpg")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -19,7 +20,7 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 def helper(function: Function) -> Function:
     """Compile a function that only other compiled functions call."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
 def kernel(function: Function) -> Function:
@@ -31,6 +32,20 @@ def kernel(function: Function) -> Function:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the package's folder nor the user's cache can be written
         return numba.njit(**_OPTIONS)(function)
+
+
+@numba.extending.intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """For kernels: start to load the entry at this flat index of an array into the cache, without waiting for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        options = [cgutils.int32_t(value) for value in (0, 2, 1)]  # to be read, into the second level, as data
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(option.type for option in options)])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *options])
+
+    return numba.void(array, numba.intp), emit
 
 
 class _Announcer(event.Listener):

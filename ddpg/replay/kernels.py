@@ -7,12 +7,14 @@ stored: how many rows back, whether among the pixels, at which column there, at 
 import numpy as np
 from numpy import ndarray
 
-from ddpg.common.jit import helper, kernel
+from ddpg.common.jit import helper, kernel, prefetch
 from ddpg.common.team import Status
 
 ABSENT = int(Status.ABSENT)
 GOING = int(Status.GOING)
 TERMINATED = int(Status.TERMINATED)
+_FLOATS_IN_A_LINE = 16  # of the cache
+_PREFETCHED_FLOATS = 64  # the processor itself follows a longer row
 
 Store = tuple[ndarray, ndarray, ndarray, ndarray, ndarray, ndarray]  # floats, pixels, action, reward, status, age
 Rings = tuple[int, int]
@@ -20,7 +22,7 @@ Rings = tuple[int, int]
 
 @helper
 def _copy(source: ndarray, target: ndarray, length: int) -> None:
-    for column in range(length):
+    for column in range(np.uint64(length)):  # numba would check each signed index for counting from the end
         target[column] = source[column]
 
 
@@ -126,10 +128,34 @@ def add(
     return change
 
 
+@helper
+def _any_row(rings: Rings, written: ndarray, region: tuple[int, int, int], generator: ndarray, recency: float) -> int:
+    """With a `recency` above 1, it lies back from its lane's newest by a uniform share of the lane to that power."""
+    first, lanes, filled = region
+    lane = int(_random(generator) * lanes) if lanes > 1 else 0
+    share = _random(generator)
+    if recency <= 1:
+        return first + lane * rings[1] + int(share * filled)
+    share = share * share if recency == 2 else share**recency  # a power is slow
+    place = written[lane] - 1 - int(share * filled)
+    return first + lane * rings[1] + (place if 0 <= place < rings[1] else place % rings[1])
+
+
+@helper
+def _prefetch_step(store: Store, row: int) -> None:
+    """A large replay is not in the cache. Asked for all of a batch's rows at once, memory serves many in parallel."""
+    floats, _, action, reward, status, _ = store
+    width = floats.shape[1]
+    for column in range(0, min(2 * width, _PREFETCHED_FLOATS) + _FLOATS_IN_A_LINE - 1, _FLOATS_IN_A_LINE):
+        prefetch(floats, row * width + min(column, 2 * width - 1))  # the next observation too
+    prefetch(action, row * action.shape[1])
+    prefetch(reward, row * reward.shape[1])
+    prefetch(status, row * status.shape[1])
+
+
 @kernel
 def draw(
-    status: ndarray,
-    age: ndarray,
+    store: Store,
     rings: Rings,
     written: ndarray,
     lookback: int,
@@ -140,24 +166,19 @@ def draw(
     recency: float,
     rows: ndarray,
 ) -> None:
-    """Fill `rows` with steps. `region` is (first row, lanes, rows used in each); it has one.
-
-    With a `recency` above 1, a row lies back from its lane's newest by a uniform share of the lane to that power.
-    """
-    first, lanes, filled = region
-    for sample in range(len(rows)):
-        while True:
-            lane = int(_random(generator) * lanes) if lanes > 1 else 0
-            if recency > 1:
-                place = (written[lane] - 1 - int(_random(generator) ** recency * filled)) % rings[1]
-            else:
-                place = int(_random(generator) * filled)
-            row = first + lane * rings[1] + place
-            rows[sample] = row
+    """Fill `rows` with steps. `region` is (first row, lanes, rows used in each); it has one."""
+    _, _, _, _, status, age = store
+    kept = 0
+    while kept < len(rows):
+        for sample in range(kept, len(rows)):
+            rows[sample] = _any_row(rings, written, region, generator, recency)
+            _prefetch_step(store, rows[sample])
+        for row in rows[kept:]:
             if len(priorities) and 0 < priorities[row] < _random(generator) * highest:
                 continue
             if _is_step(status, row) and (lookback == 0 or _room(age, rings, written, lookback, row)[0] >= 0):
-                break
+                rows[kept] = row
+                kept += 1
 
 
 @kernel

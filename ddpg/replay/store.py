@@ -127,7 +127,7 @@ class Replay:
             raise InputError("cannot sample from an empty replay")
         rows = np.empty(count, np.int64)
         odds = (self.priorities.values, self.priorities.highest, self.generator, recency)
-        kernels.draw(self.status, self.age, self.rings, self.written, self.team.frames - 1, region, *odds, rows)
+        kernels.draw(self.store, self.rings, self.written, self.team.frames - 1, region, *odds, rows)
         return rows
 
     def observations(self, rows: np.ndarray) -> np.ndarray:

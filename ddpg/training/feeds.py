@@ -22,9 +22,12 @@ Ended = list[Rollout | None]  # finished episodes; None asks for a row of metric
 
 def take_step(agent: TeamAgent, sampler: Sampler, step: Step) -> Ended:
     """Store a step, start again wherever it ended an episode, and return those episodes."""
-    done = step.done.nonzero()[0].tolist()
     if sampler.task.loops or sampler.task.limits:
         step = as_it_is_learnt(step, sampler, agent.config)
+    if True not in step.done.tolist():  # several times quicker than `any`
+        agent.store(step)
+        return []
+    done = step.done.nonzero()[0].tolist()
     agent.store(step, {env: outcome for env in done if (outcome := sampler.rollouts[env].outcome)})
     return begin_next_episodes(agent, sampler, done)
 
