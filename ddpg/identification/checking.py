@@ -34,6 +34,23 @@ class Check(NamedTuple):
         return self._replace(table=table)
 
 
+class Runs(NamedTuple):
+    """An ensemble's free runs, one check after another."""
+
+    checks: Sequence[Check]
+    outputs: np.ndarray  # (member, row, output)
+
+    @property
+    def measured(self) -> np.ndarray:
+        """What they should give: (row, output)."""
+        return predicted_rows(self.checks)[:, -self.outputs.shape[2] :]
+
+    @property
+    def errors(self) -> np.ndarray:
+        """Each output's RMSE, for the members' mean."""
+        return rms(self.outputs.mean(axis=0) - self.measured)
+
+
 class Ensemble:
     def __init__(self, members: Sequence[Member], taps: Sequence[Tap]) -> None:
         self._members = members
@@ -41,35 +58,27 @@ class Ensemble:
         self._stepper = Stepper(members[0].sizes)
         self._outputs = members[0].sizes.outputs
 
-    def measured(self, checks: Sequence[Check]) -> np.ndarray:
-        """What the runs should give: (row, output)."""
-        return predicted_rows(checks)[:, -self._outputs :]
+    def free_runs(self, checks: Sequence[Check]) -> Runs:
+        """From the inputs alone."""
+        return Runs(checks, np.concatenate([self._free_run(check) for check in checks], axis=1))
 
-    def free_runs(self, checks: Sequence[Check]) -> np.ndarray:
-        """From the inputs alone, one check after another: (member, row, output)."""
-        return np.concatenate([self._free_run(check) for check in checks], axis=1)
-
-    def errors(self, checks: Sequence[Check]) -> np.ndarray:
-        """Each output's RMSE, for the members' mean."""
-        return rms(self.free_runs(checks).mean(axis=0) - self.measured(checks))
-
-    def is_of_use(self, checks: Sequence[Check], inputs: int, time_scale: int) -> np.ndarray:
-        """For each output, whether it beats a constant and needs the `inputs`, in whole runs or in short ones.
+    def is_of_use(self, runs: Runs, inputs: int, time_scale: int) -> np.ndarray:
+        """For each output, whether it beats a constant and needs the `inputs`, in its `runs` or in short ones.
 
         A load that nobody measured takes an integrating plant ever further from a long run, however good the model.
         """
         past = _LOOK_BACK + STATE_ROWS + max(tap.delay for tap in self._taps)
-        short = _cut_up(checks, past, _SHORT_RUN * time_scale)
-        return np.asarray(self._beats_its_rivals(checks, inputs) | self._beats_its_rivals(short, inputs))
+        short = self.free_runs(_cut_up(runs.checks, past, _SHORT_RUN * time_scale))
+        return np.asarray(self._beats_its_rivals(runs, inputs) | self._beats_its_rivals(short, inputs))
 
-    def _beats_its_rivals(self, checks: Sequence[Check], inputs: int) -> np.ndarray:
+    def _beats_its_rivals(self, runs: Runs, inputs: int) -> np.ndarray:
         """These are the mean, the last measurement, and its own run with the inputs held."""
-        measured = self.measured(checks)
+        checks = runs.checks
         signals = checks[0].table.shape[1]
-        last = self.measured([check.holding(signals) for check in checks])
-        constant = np.fmin(deviation(measured), rms(measured - last))
-        without_inputs = self.errors([check.holding(inputs) for check in checks])
-        return np.asarray(self.errors(checks) < _CLEARLY_BETTER * np.fmin(constant, without_inputs))
+        last = predicted_rows([check.holding(signals) for check in checks])[:, -self._outputs :]
+        constant = np.fmin(deviation(runs.measured), rms(runs.measured - last))
+        without_inputs = self.free_runs([check.holding(inputs) for check in checks]).errors
+        return np.asarray(runs.errors < _CLEARLY_BETTER * np.fmin(constant, without_inputs))
 
     def _free_run(self, check: Check) -> np.ndarray:
         table, start = check

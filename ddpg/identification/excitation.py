@@ -29,7 +29,7 @@ class _Surprises(NamedTuple):
 def require_excitation(rows: Rows, names: Sequence[str], inputs: int) -> None:
     """Refuse these rows, unless each input moved by itself. `names` are the signals', with so many inputs first."""
     signals = np.column_stack([rows.inputs, rows.outputs])
-    has_moved = (signals != rows.delayed(signals, 1)).any(axis=0)
+    has_moved = (signals != rows.previous(signals)).any(axis=0)
     for column, name in enumerate(names):
         if not has_moved[column]:
             raise InputError(_never_moved(name, column < inputs, column >= rows.inputs.shape[1]))
@@ -117,7 +117,7 @@ def _only_follows(surprises: _Surprises) -> bool:
 def _is_jitter(rows: Rows, column: int) -> bool:
     """Whether it changes from row to row about as much as over the whole log."""
     values = rows.inputs[:, column]
-    return bool((values - rows.delayed(values, 1)).var() > values.var())
+    return bool((values - rows.previous(values)).var() > values.var())
 
 
 def _has_an_effect(surprises: _Surprises) -> bool:

@@ -136,7 +136,7 @@ class _Fitter:
     def can_test_a_bend(self, inputs: int) -> bool:
         """Whether each input moves in most folds. One step fits any bend, and says nothing of other steps."""
         rows = self._windows.rows
-        moves = (rows.inputs != rows.delayed(rows.inputs, 1)).T[:inputs]
+        moves = (rows.inputs != rows.previous(rows.inputs)).T[:inputs]
         return all(2 * len(np.unique(self._windows.folds[own])) > FOLDS for own in moves)
 
     def bent(self, linear: _Candidate) -> _Candidate:

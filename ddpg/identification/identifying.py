@@ -105,14 +105,14 @@ def identify(
 
     watch = on_progress or (lambda *_: None)
     candidates = fits(_excited_rows(log, segments, fitted), len(log.inputs), watch)
-    fit, is_vetoed = judging.first_sound(candidates, checks)
+    checked = judging.first_sound(candidates, checks)
     watch(1, "checking the twin")
-    verdict = judging.judge(assembled(fit, log, stored_columns, segments), fit, checks)
+    verdict = judging.judge(assembled(checked.fit, log, stored_columns, segments), checked)
 
     findings = [
         *log.findings,
         *(f"In the check: {one}" for one in (other.findings if other else ()) if one not in log.findings),
-        *telling.findings(verdict, fit.is_closed_loop, is_vetoed, has_own_check=other is not None),
+        *telling.findings(verdict, checked.fit.is_closed_loop, checked.is_a_fallback, has_own_check=other is not None),
     ]
     figure = write_output(_figure_beside(file), figure_of(verdict))
     write_output(file, verdict.twin.model_dump_json().encode())

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from ddpg.envs.kinds.twin_file import Twin
 from ddpg.errors import InputError
-from ddpg.identification.checking import Check, Ensemble, deviation, predicted_rows, rms
+from ddpg.identification.checking import Check, Ensemble, Runs, deviation, predicted_rows, rms
 from ddpg.identification.fitting import Fit
 from ddpg.identification.responses import time_scale
 from ddpg.identification.rows import MOST_SAMPLES
@@ -98,33 +100,46 @@ def require_measurements(checks: Sequence[Check], outputs: Sequence[str]) -> Non
         )
 
 
-def first_sound(candidates: Iterator[Fit], checks: list[Check]) -> tuple[Fit, bool]:
-    """The first that is not clearly worse than the linear model in any output, and whether one was passed over."""
-    first = fit = next(candidates)
-    allowed = _CLEARLY_WORSE * Ensemble(first.linear, first.taps).errors(checks) + _NEGLIGIBLE
-    while (Ensemble(fit.members, fit.taps).errors(checks) > allowed).any():
-        fit = next(candidates)
-    return fit, fit is not first
+class Checked(NamedTuple):
+    """A fit, with its runs over the check and those of the linear model."""
+
+    fit: Fit
+    runs: Runs
+    linear_runs: Runs
+    is_a_fallback: bool  # whether a likelier one was passed over
 
 
-def judge(twin: Twin, fit: Fit, checks: list[Check]) -> Verdict:
-    """Run the check, and mark the outputs that the twin does not predict. For a quiet one, the whole log counts too."""
-    ensemble = Ensemble(fit.members, fit.taps)
+def first_sound(candidates: Iterator[Fit], checks: list[Check]) -> Checked:
+    """The first that is not clearly worse than the linear model in any output. The last is that model itself."""
+    first = next(candidates)
+    linear_runs = Ensemble(first.linear, first.taps).free_runs(checks)
+    allowed = _CLEARLY_WORSE * linear_runs.errors + _NEGLIGIBLE
+    for fit in chain([first], candidates):
+        runs = linear_runs if fit.members is fit.linear else Ensemble(fit.members, fit.taps).free_runs(checks)
+        if not (runs.errors > allowed).any():
+            break
+    return Checked(fit, runs, linear_runs, fit is not first)
+
+
+def judge(twin: Twin, checked: Checked) -> Verdict:
+    """Mark the outputs that the twin does not predict. For a quiet one, the whole log counts too."""
+    runs = checked.runs
+    ensemble = Ensemble(checked.fit.members, checked.fit.taps)
     inputs = len(twin.inputs)
     steps = time_scale(twin)
-    rows = predicted_rows(checks)
-    is_quiet = (deviation(ensemble.measured(checks)) < _QUIET) | (not np.ptp(rows[:, :inputs], axis=0).any())
-    is_predicted = ensemble.is_of_use(checks, inputs, steps)
+    rows = predicted_rows(runs.checks)
+    is_quiet = (deviation(runs.measured) < _QUIET) | (not np.ptp(rows[:, :inputs], axis=0).any())
+    is_predicted = ensemble.is_of_use(runs, inputs, steps)
     if (is_quiet & ~is_predicted).any():
         whole_log = [_from_the_first_move(stretch.table, inputs) for stretch in twin.stretches]
-        is_predicted |= is_quiet & ensemble.is_of_use(whole_log, inputs, steps)
+        is_predicted |= is_quiet & ensemble.is_of_use(ensemble.free_runs(whole_log), inputs, steps)
     names = np.array([column.name for column in twin.outputs], object)
     return Verdict(
         twin=twin.model_copy(update={"unpredicted": names[~is_predicted].tolist()}),
         time_scale=steps,
         rows=rows,
-        runs=ensemble.free_runs(checks),
-        linear_run=Ensemble(fit.linear, fit.taps).free_runs(checks).mean(axis=0),
+        runs=runs.outputs,
+        linear_run=checked.linear_runs.outputs.mean(axis=0),
         quiet=names[is_quiet].tolist(),
     )
 

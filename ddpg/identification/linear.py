@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ddpg.envs.kinds.twin_model import Sizes, Tap
+from ddpg.envs.kinds.twin_model import Sizes, Tap, delayed
 from ddpg.identification.rows import Rows, regress, residuals, with_a_constant
 
 _MOST_LAGS = 30
@@ -55,7 +55,7 @@ def _at_its_time_scale(rows: Rows, taps: list[Tap]) -> "_Regression":
 
 
 def drive_of(rows: Rows, taps: list[Tap]) -> np.ndarray:
-    return np.column_stack([rows.delayed(rows.inputs[:, tap.column], tap.delay) for tap in taps])
+    return delayed(rows.inputs, taps, rows.first)
 
 
 def linear_models(rows: Rows, drive: np.ndarray, block: int, orders: list[int]) -> list[Linear]:

@@ -52,9 +52,9 @@ class Rows:
         found = rows[has_past & (rows + after <= self.stop)]
         return found if len(found) <= most else np.sort(np.random.default_rng(0).choice(found, most, replace=False))
 
-    def delayed(self, values: np.ndarray, steps: int) -> np.ndarray:
-        """Each row gets the values of so many steps before."""
-        return np.asarray(values[np.maximum(np.arange(len(self)) - steps, self.first)])
+    def previous(self, values: np.ndarray) -> np.ndarray:
+        """Each row gets the values of the one before. The first of a segment keeps its own."""
+        return np.asarray(values[np.maximum(np.arange(len(self)) - 1, self.first)])
 
     def means(self, values: np.ndarray, rows: np.ndarray, edges: Sequence[int] | np.ndarray) -> np.ndarray:
         """The means between neighbouring `edges`, which count steps back from each row: (row, block, column).

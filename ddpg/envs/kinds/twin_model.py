@@ -22,10 +22,10 @@ class Tap(NamedTuple):
     delay: int  # in steps
 
 
-def delayed(table: np.ndarray, taps: Sequence[Tap]) -> np.ndarray:
-    """The drive for unbroken rows, whose first also stands for the time before: (row, tap)."""
+def delayed(table: np.ndarray, taps: Sequence[Tap], first: np.ndarray | int = 0) -> np.ndarray:
+    """The drive for these rows: (row, tap). The `first` row of each one's segment also stands for the time before."""
     rows = np.arange(len(table))
-    return np.column_stack([table[np.maximum(rows - tap.delay, 0), tap.column] for tap in taps])
+    return np.column_stack([table[np.maximum(rows - tap.delay, first), tap.column] for tap in taps])
 
 
 class Part(NamedTuple):
