@@ -8,9 +8,12 @@ import os
 import re
 import tempfile
 import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ddpg.common import limits
 from ddpg.errors import InputError, MissingFileError
 
 PathLike = str | os.PathLike[str]
@@ -28,15 +31,39 @@ def natural_order(name: PathLike) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", str(name)))]
 
 
-def read_bytes(path: PathLike, limit: int = -1) -> bytes:
-    """The file's first `limit` bytes, or all of them."""
+@contextlib.contextmanager
+def _reading(path: PathLike) -> Iterator[Path]:
     try:
-        with as_path(path).open("rb") as file:
-            return file.read(limit)
+        yield as_path(path)
     except FileNotFoundError:
         raise MissingFileError(f"{path}: no such file") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def require_size(path: PathLike, limit: int, way_out: str = "") -> int:
+    """The file's size in bytes, which may not pass the limit."""
+    with _reading(path) as file:
+        size = file.stat().st_size
+    limits.require_within(limit, size, "bytes", path, way_out)
+    return size
+
+
+def read_bytes(path: PathLike, limit: int = -1) -> bytes:
+    """The file's first `limit` bytes, or all of them."""
+    with _reading(path) as file, file.open("rb") as stream:
+        return stream.read(limit)
+
+
+def line_lengths(path: PathLike, longest: int) -> Iterator[int]:
+    """The characters in each line of a text file, which is never held whole. A line past `longest` comes in pieces.
+
+    The zeros with which a logger or a crash fills a file up do not count.
+    """
+    encoding = json.detect_encoding(read_bytes(path, 4))
+    with _reading(path) as file, file.open(encoding=encoding, errors="replace") as stream:
+        for line in iter(partial(stream.readline, longest + 1), ""):
+            yield len(line.rstrip("\n\0"))
 
 
 def read_text(path: PathLike, limit: int = -1) -> str:
@@ -58,17 +85,17 @@ def check_format(path: PathLike, version: object, newest: int) -> None:
 def write_atomically(path: PathLike, data: bytes, *, durable: bool = False) -> None:
     """Write a file so that a crash leaves the old one or the whole new one. `durable` outlasts a power cut."""
     path = as_path(path)
-    partial = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
+    unfinished = path.with_name(f".{path.name}{PARTIAL_SUFFIX}")
     try:
-        with partial.open("wb") as file:
+        with unfinished.open("wb") as file:
             file.write(data)
             if durable:
                 file.flush()
                 _sync(file.fileno())
-        replace(partial, path)
+        replace(unfinished, path)
     except BaseException as error:
         with contextlib.suppress(OSError):
-            partial.unlink()
+            unfinished.unlink()
         if isinstance(error, OSError):
             error.filename = str(path)
         raise

@@ -7,6 +7,8 @@ from itertools import product
 from statistics import median_high
 from typing import NamedTuple
 
+from ddpg.common import limits
+
 NUMBER = re.compile(r"[-+\u2212\u2013]?([\d.,\s]*\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 # A date or a time of day, somewhere in a cell.
 CLOCK = re.compile(r"\d:\d\d|\b\d{1,4}([-./])\d\d?\1\d{1,4}\b|\d[-. ]+[A-Za-z]{3,9}[-., ]+\d\d|[a-z] \d\d?, \d{4}")
@@ -16,7 +18,6 @@ _ONE_NUMBER = re.compile(
 _ONE_TIME = re.compile(r"([^;|\t,]|,(?= \d{4}| \d\d?:| [A-Z])|(?<=:\d\d),(?=\d{3}$)){4,40}")
 _UNIT = re.compile(r"(?:\[(?![\d, ]+\])([^][]*)\]|\((?![\d, ]+\))([^()]*)\))$")  # the 1 of `x[1]` is an index
 _TYPED_UNIT = re.compile(r"(?<=\d)( ?[%\xb0][CF]?| [A-Za-z/]{1,5})$")
-_LONGEST_SPLIT = 100_000
 
 
 class Header(NamedTuple):
@@ -54,7 +55,7 @@ def places_of(name: str, headings: list[str]) -> list[int]:
 def splits(head: list[str], separators: str) -> Iterator[Header]:
     """Each line as a header, under each separator. Title rows and decimal commas mislead `csv.Sniffer`."""
     for (row, line), separator in product(enumerate(head, start=1), separators):
-        reader = csv.reader([line[:_LONGEST_SPLIT]], delimiter=separator, skipinitialspace=True)
+        reader = csv.reader([line[: limits.HEADER_CHARACTERS]], delimiter=separator, skipinitialspace=True)
         cells = [cell.strip() for cell in next(reader)]
         while cells and not cells[-1]:
             cells.pop()
@@ -124,5 +125,5 @@ def _value_characters(rows: list[Header]) -> int:
 
 def _spaced_headings(line: str) -> list[list[str]]:
     """Where spaces separate, a heading may still have one: before its unit, or if several lie between headings."""
-    line = line[:_LONGEST_SPLIT].strip("#% ")
+    line = line[: limits.HEADER_CHARACTERS].strip("#% ")
     return [re.split(r" {2,}", line), re.split(r" +(?![ \[(])", line)]

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import importlib.util
 import re
 import sys
 from pathlib import Path
@@ -10,12 +11,15 @@ from typing import Any
 
 from ddpg.errors import InputError, suggestion, summarize
 
+# The Fetch tasks of Gymnasium-Robotics 1.4 fail on later MuJoCo, and each later dm_control needs one of those.
+_MUJOCO = '"mujoco<3.12"'
+_DM_CONTROL = '"dm-control<=1.0.44"'
 # Each extra's modules, and its packages by name, so that the line works however ddpg itself was installed.
 _EXTRAS = {
     "box2d": (["Box2D"], '"gymnasium[box2d]"'),
     "mujoco": (["mujoco"], '"gymnasium[mujoco]"'),
-    "robotics": (["gymnasium_robotics"], 'gymnasium-robotics "mujoco<3.12"'),
-    "dm-control": (["shimmy", "dm_control"], '"shimmy[dm-control]"'),
+    "robotics": (["gymnasium_robotics"], f"gymnasium-robotics {_MUJOCO}"),
+    "dm-control": (["shimmy", "dm_control"], f'"shimmy[dm-control]" {_DM_CONTROL} {_MUJOCO}'),
     "multiagent": (["pettingzoo", "mpe2"], "pettingzoo mpe2"),
     "fmu": (["fmpy"], "fmpy"),
     "video": (["pygame", "imageio_ffmpeg"], "imageio-ffmpeg pygame-ce"),
@@ -25,17 +29,29 @@ _EXTRAS = {
     "offline": (["h5py", "lz4", "minari", "pyarrow"], "h5py lz4 minari pyarrow"),
     "tensorboard": (["tensorboard"], "tensorboard"),
 }
+_WITHOUT_WHEELS = {
+    "box2d": "On Python 3.14 or later, and on Linux or Windows for ARM, pip has to build it with a C++ compiler.",
+    "dm-control": "On Python 3.13 or later, and on Windows for ARM, pip has to build labmaze with Bazel and C++.",
+}
 MAIN = "__main__"  # the module of a script or a notebook
 directory_chosen_by: dict[str, str] = {}  # the working directory that a module changed to on import
 _passed: dict[str, object] = {}  # objects given from Python, by the names that name_object gave them
 
 
+def install_line(extra: str) -> str:
+    """The command that installs an extra and leaves the others working, and below it where that needs a compiler."""
+    packages = _EXTRAS[extra][1]
+    if extra == "robotics" and importlib.util.find_spec("dm_control"):
+        packages += f" {_DM_CONTROL}"  # pip would leave a later one in place, without the MuJoCo that it needs
+    return f"pip install {packages}\n{_WITHOUT_WHEELS.get(extra, '')}".strip()
+
+
 def install_hint(error: BaseException | None) -> str | None:
     """The line that installs the extra whose absence caused `error`, if that is the cause."""
     while error is not None:
-        for extra, (modules, packages) in _EXTRAS.items():
+        for extra, (modules, _) in _EXTRAS.items():
             if isinstance(error, ImportError) and error.name in modules:
-                return f"needs the extra ddpg[{extra}]; add it with: pip install {packages}"
+                return f"needs the extra ddpg[{extra}]; add it with: {install_line(extra)}"
         error = error.__cause__ or error.__context__
     return None
 

@@ -3,12 +3,13 @@
 import logging
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 log = logging.getLogger("ddpg")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -27,10 +28,34 @@ def kernel(function: Function) -> Function:
     # numba only watches a function's own file, but kernels inline helpers from those beside it.
     neighbours = sorted(Path(function.__code__.co_filename).parent.glob("*.py"))
     function.__qualname__ += f"_{zlib.crc32(b''.join(file.read_bytes() for file in neighbours)):08x}"
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+class _Cache(FunctionCache):
+    """numba's cache, except that a damaged file or a full disk only costs a compilation, and old versions go."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._version = function.__qualname__[-8:]
+        self._versions = f"{Path(function.__code__.co_filename).stem}.*{function.__name__}_{'[0-9a-f]' * 8}-*.nb[ic]"
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling fails in many ways
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
+            for file in Path(self.cache_path).glob(self._versions):
+                if self._version not in file.name:
+                    file.unlink()
 
 
 class _Announcer(event.Listener):

@@ -7,29 +7,30 @@ pandas reads the columns. This module finds what pandas has to be told: the deci
 import csv
 import io
 import logging
+import math
 import re
 import warnings
-import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ddpg.common.files import PathLike, as_path, read_text
-from ddpg.common.formats import identify
+from ddpg.common import limits
+from ddpg.common.files import PathLike, line_lengths, read_text, require_size
 from ddpg.common.headers import NUMBER, Header, header_above_data, header_with, key, name_and_unit, splits
-from ddpg.errors import DamagedFileError, InputError, suggestion, summarize
+from ddpg.common.limits import HEAD_LINES
+from ddpg.common.machine import require_memory
+from ddpg.common.spreadsheets import is_spreadsheet, sheet_text
+from ddpg.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     import pandas
 
 log = logging.getLogger("ddpg")
 
-HEAD_LINES = 200  # within which the header must lie
 BROKEN = "\x1a"  # each cell of a line that a logger cut off or garbled; no other text has it
-MOST_SHEET_BYTES = 500_000_000  # of a spreadsheet, unpacked
-_LONGEST_LINE = 1_000_000
+_COPIES = 4  # of a file, that reading it holds at once, at the least
 _SAMPLE_ROWS = 1000
 _AMBIGUOUS = re.compile(r"'?[-+\u2212\u2013]?[1-9]\d{0,2}[.,]\d{3}")
 _OTHER_MARK = {".": ",", ",": "."}
@@ -86,10 +87,14 @@ class Table:
         if not self._text:
             raise InputError(f"{file}: is empty")
         self.head = self._text.split("\n", HEAD_LINES)[:HEAD_LINES]
-        if max(map(len, self.head)) > _LONGEST_LINE:
-            raise InputError(f"{file}: has a line that passes the limit of {_LONGEST_LINE:,} characters")
         self.header_row, self._separator, self.names = self._header(list(names), separators)
+        row = max(self.header_row, 1)
+        limits.require_within(limits.HEADER_CHARACTERS, len(self.head[row - 1]), "characters", f"{file}, row {row}")
         self._has_labels = label is not None and self.has(label) and self._place(label) == 0
+
+    @property
+    def has_header(self) -> bool:
+        return self.names != [str(place) for place in range(len(self.names))]
 
     def has(self, name: str) -> bool:
         return key(name) in map(key, self.names)
@@ -112,6 +117,10 @@ class Table:
             f"{name} [{unit}]" if unit not in ("", "-", "1") and not name_and_unit(name)[1] else name
             for name, unit in zip(self.names, units, strict=False)
         ]
+
+    def heading(self, name: str) -> str:
+        """A column's name as the file spells it, with its unit."""
+        return self.headings[self._place(name)]
 
     @cached_property
     def sample(self) -> list[list[str]]:
@@ -271,10 +280,6 @@ class LoggedTable(Table):
     Each cell of a line that was cut off or garbled is `BROKEN`, as long as such lines are few.
     """
 
-    @property
-    def has_header(self) -> bool:
-        return self.names != [str(place) for place in range(len(self.names))]
-
     def numbers_before_unit(self, column: Column) -> "pandas.Series":
         """The numbers of a column whose cells are such as `21.5 C`. NaN where a cell lacks the commonest unit."""
         parts = self.text(column).str.extract(r"^([-+]?\d[\d.,]*) ?([^-/\d.,:\s][^\t]*)$").fillna("")
@@ -320,29 +325,22 @@ class FrameTable(LoggedTable):
         return frame.astype(str).fillna("").astype(object) if options.get("dtype") is object else frame
 
 
-def is_spreadsheet(file: PathLike) -> bool:
-    found = identify(file)
-    return found is not None and found.key == "excel"
+def table_text(file: PathLike, most_rows: float = math.inf) -> str:
+    """A text file's content, or a spreadsheet's largest sheet with tabs between its cells.
 
-
-def table_text(file: PathLike) -> str:
-    """A text file's content, or a spreadsheet's largest sheet with tabs between its cells."""
-    if not is_spreadsheet(file):
-        return read_text(file)
-    import pandas
-
-    with zipfile.ZipFile(as_path(file)) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MOST_SHEET_BYTES:
-            raise InputError(f"{file}: unpacks past the limit of {MOST_SHEET_BYTES:,} bytes; save it as CSV")
-    try:
-        sheets = pandas.read_excel(as_path(file), None, header=None, dtype=object, na_filter=False, engine="calamine")
-        name = max(sheets, key=lambda name: sheets[name].size)
-    except Exception as error:
-        raise DamagedFileError(f"{file}: cannot be read as a spreadsheet ({summarize(error):.200})") from None
-    if sum(not sheet.empty for sheet in sheets.values()) > 1:
-        log.warning("%s: only its largest sheet is read, %s.", file, name)
-    sheet = sheets[name].loc[:, (sheets[name] != "").any().cummax()]  # from its first column that is filled
-    return str(sheet.to_csv(sep="\t", header=False, index=False))
+    A text file is first skimmed, so that one with too many rows or too long a line is refused without being held.
+    """
+    size = require_size(file, limits.FILE_BYTES, "split it into several files")
+    if is_spreadsheet(file):
+        return sheet_text(file)
+    most_lines = most_rows + HEAD_LINES
+    for row, length in enumerate(line_lengths(file, limits.LINE_CHARACTERS), start=1):
+        if length > limits.LINE_CHARACTERS:
+            raise InputError(f"{file}, row {row}: is longer than the limit of {limits.LINE_CHARACTERS:,} characters")
+        if row > most_lines:
+            raise InputError(f"{file}: has more rows than the limit of {most_rows:,}; give a part of it")
+    require_memory(_COPIES * size, f"{file}: reading it")
+    return read_text(file)
 
 
 def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:

@@ -1,16 +1,14 @@
 """From a file, preset, dict or `--set` pairs to a checked, frozen config, with every mistake listed."""
 
-import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-
-from pydantic import ValidationError
 
 from ddpg import presets, upgrades
 from ddpg.common.files import PathLike, as_path, check_format
 from ddpg.common.imports import name_object
 from ddpg.config.conflicts import conflicts
 from ddpg.config.frozen import FrozenConfig, freeze, nest, stated_values
+from ddpg.config.problems import SettingsError, not_a_setting, not_taken
 from ddpg.config.schema import (
     ADAPTABLE,
     ALGORITHMS,
@@ -191,7 +189,7 @@ class _Draft:
             elif key in _DEFAULTS or (is_in_source and key in upgrades.MOVED_KEYS):
                 self._set(key, value, where)
             elif key not in _SECTIONS:
-                self.problems.append(f"{where}: {key[:100]} is not a setting{_nearest(key)}")
+                self.problems.append(f"{where}: {not_a_setting(key, _DEFAULTS)}")
 
     def close_source(self, version: int, where: str) -> None:
         """The source has been read. What comes next overrides it."""
@@ -270,8 +268,7 @@ class _Draft:
         values = {key: value for key, value in self.values.items() if key not in undecided}
         invalid = _invalid(values)
         for key, causes in invalid.items():
-            shown = "empty" if values[key] is None else reprlib.repr(values[key])
-            self.problems.append(f"{self.origins[key]}: {key} is {shown}, but {', or '.join(dict.fromkeys(causes))}")
+            self.problems.append(f"{self.origins[key]}: {not_taken(key, values[key], causes)}")
         config = Config(**nest({key: value for key, value in values.items() if key not in invalid}, {}))
         for keys, problem in conflicts(config, undecided):
             if not invalid.keys() & keys:
@@ -284,30 +281,8 @@ class _Draft:
 
 def _invalid(values: dict[str, Any]) -> dict[str, list[str]]:
     """What is wrong with each value that its setting does not take."""
-    invalid: dict[str, list[str]] = {}
     try:
         Config(**nest(values, {}))
-    except ValidationError as error:
-        for mistake in error.errors():
-            place = [str(part) for part in mistake["loc"]]
-            key = ".".join(place[:2]) if place[0] in _SECTIONS else place[0]
-            invalid.setdefault(key, []).append(_cause(mistake))
-    return invalid
-
-
-def _cause(mistake: Mapping[str, Any]) -> str:
-    if mistake["type"] == "missing":
-        return f"an entry lacks the key {mistake['loc'][-1]}"
-    if mistake["type"] == "extra_forbidden":
-        return f"an entry has the unknown key {mistake['loc'][-1]}"
-    if mistake["type"] == "int_from_float":
-        return "should be a whole number"
-    return str(mistake["msg"]).removeprefix("Value error, ").removeprefix("Input ")
-
-
-def _nearest(key: str) -> str:
-    name = key.rpartition(".")[2]
-    elsewhere = [known for known in _DEFAULTS if known.rpartition(".")[2] == name]
-    if elsewhere:
-        return f"; did you mean {' or '.join(elsewhere)}?"
-    return suggestion(key, [*_DEFAULTS, *_SECTIONS]) or "; docs/configuration.md lists them all"
+    except SettingsError as error:
+        return error.causes
+    return {}

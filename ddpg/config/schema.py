@@ -13,12 +13,14 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
+    ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
 )
 
 from ddpg.common.activations import ACTIVATIONS
 from ddpg.common.columns import column_name
+from ddpg.config.problems import settings_error
 
 AUTO = "auto"
 SAMPLER = "sampler"
@@ -208,7 +210,11 @@ class Section(BaseModel):
     def __setattr__(self, name: str, value: Any) -> None:
         if self._is_frozen:
             raise TypeError(f"{name} is frozen once the config has been read; `changed` gives a copy")
-        super().__setattr__(name, value)
+        try:
+            super().__setattr__(name, value)
+        except ValidationError as error:
+            known = settings(Config()) if isinstance(self, Config) else type(self).model_fields
+            raise settings_error(error, {name: value}, known) from None
 
 
 class WrapperConfig(Section):
@@ -393,6 +399,12 @@ class Config(Section):
     checkpoint: CheckpointConfig = CheckpointConfig()
     multi_agent: MultiAgentConfig = MultiAgentConfig()
     data: DataConfig = DataConfig()
+
+    def __init__(self, /, **sections: Any) -> None:
+        try:
+            super().__init__(**sections)
+        except ValidationError as error:
+            raise settings_error(error, sections, settings(Config())) from None
 
 
 def settings(config: Config) -> dict[str, Any]:

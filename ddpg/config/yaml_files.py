@@ -11,11 +11,11 @@ import yaml
 
 from ddpg.common.files import PathLike, read_text, write_atomically
 from ddpg.common.formats import require_format
+from ddpg.common.limits import CONFIG_CHARACTERS, DEPTH
 from ddpg.errors import InputError
 
-MAX_BYTES = 1_000_000
-MAX_DEPTH = 32
-_TOO_DEEP = f"is nested over {MAX_DEPTH} deep, the limit for a config"
+_SIZE_LIMIT = f"{CONFIG_CHARACTERS / 1e6:g} MB, the limit for a config"
+_TOO_DEEP = f"is nested over {DEPTH} deep, the limit for a config"
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _INTEGER = re.compile(rf"[-+]?{_DIGITS}")
@@ -56,8 +56,8 @@ def yaml_dump(data: Any, fname: PathLike) -> None:
 
 def plain(value: Any, where: str = "the data", depth: int = 0) -> Any:
     """`value` made of dicts, lists, text, numbers, booleans and None alone."""
-    if depth > MAX_DEPTH:
-        raise InputError(f"{where} is nested over {MAX_DEPTH} deep")
+    if depth > DEPTH:
+        raise InputError(f"{where} is nested over {DEPTH} deep")
     if hasattr(value, "model_dump"):
         value = value.model_dump()
     if hasattr(value, "tolist"):
@@ -76,9 +76,9 @@ def plain(value: Any, where: str = "the data", depth: int = 0) -> Any:
 def read_document(path: PathLike) -> Document:
     """Parse a file that holds one mapping, or nothing."""
     require_format(path, "a config", "text")
-    text = read_text(path, 4 * MAX_BYTES + 8)  # in UTF-32, a character takes four
-    if len(text) > MAX_BYTES:
-        raise InputError(f"{path}: is larger than 1 MB, the limit for a config")
+    text = read_text(path, 4 * CONFIG_CHARACTERS + 8)  # in UTF-32, a character takes four
+    if len(text) > CONFIG_CHARACTERS:
+        raise InputError(f"{path}: is larger than {_SIZE_LIMIT}")
     document = parse(text, str(path))
     if document.value is None:
         document.value = {}
@@ -191,10 +191,10 @@ class _Builder:
 
     def _build(self, node: yaml.Node, path: KeyPath, is_key: bool = False) -> Any:
         self.size += 1 + len(node.value)
-        if len(path) + isinstance(node, yaml.CollectionNode) > MAX_DEPTH:
+        if len(path) + isinstance(node, yaml.CollectionNode) > DEPTH:
             raise InputError(self._at(node, f"{_TOO_DEEP}, or refers to itself"))
-        if self.size > MAX_BYTES:
-            raise InputError(self._at(node, "its aliases expand past 1 MB, the limit for a config"))
+        if self.size > CONFIG_CHARACTERS:
+            raise InputError(self._at(node, f"its aliases expand past {_SIZE_LIMIT}"))
         tag = node.tag.replace(_STANDARD_TAG, "!!")
         if tag not in ("", "!!str", "!!int", "!!float", "!!bool", "!!null", "!!seq", "!!map"):
             problem = f"{_dotted(path)} has the tag {tag}; a config holds only plain values"

@@ -42,6 +42,9 @@ class CsvReader(FileReader):
         except DecimalDoubtError as doubt:
             raise InputError(f"{doubt}, or set data.input_config.decimal") from None
         flags = {option: _flags(table, columns[option], decimal) for option in _FLAGS if option in columns}
+        if table.has_header:
+            observed, sent = (list(map(table.heading, columns[option])) for option in ("observations", "actions"))
+            self.names = (observed, sent)
         self.ends_are_ambiguous = flags.keys() == {"done"}
         steps = {option: np.ascontiguousarray(numbers[names]) for option, names in numeric.items()}
         steps |= _ends(flags) | {"row": table.rows}

@@ -11,7 +11,9 @@ from gymnasium import spaces
 from PIL import Image
 from pydantic import BaseModel
 
-from ddpg.common.files import check_format
+from ddpg.common import limits
+from ddpg.common.descriptions import parse_description
+from ddpg.common.files import check_format, require_size
 from ddpg.common.imports import import_module
 from ddpg.config.schema import Positive
 from ddpg.data.episodes import Episode
@@ -40,14 +42,18 @@ class DatasetReader(FileReader):
     """Reads Minari data sets. Its `files` are their metadata files."""
 
     actions_normalized = False
+    note = PlantNote()  # of the data set that is being read
 
     def read_file(self, file: Path) -> Iterator[Episode]:
+        require_size(file, limits.FILE_BYTES)
         metadata = json.loads(file.read_bytes())
         check_format(file, metadata.get("ddpg_format", FORMAT), FORMAT)
         if not {"observation_space", "action_space"} <= metadata.keys():
             raise InputError(f"{file}: does not state its spaces, and its env_spec is not run to find them")
-        observation_space = space_from_json(json.loads(metadata["observation_space"]))
-        action_space = space_from_json(json.loads(metadata["action_space"]))
+        observation_space = space_from_json(parse_description(metadata["observation_space"], file))
+        action_space = space_from_json(parse_description(metadata["action_space"], file))
+        self.note = PlantNote(**metadata.get(PLANT, {}))
+        self.names = self.note.names
         agents = metadata.get("ddpg_agents", [])
         self.observation_space = dict(observation_space) if agents else observation_space
         self.action_space = dict(action_space) if agents else action_space

@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ddpg.common import limits
 from ddpg.common.formats import require_format
 from ddpg.common.imports import import_module
 from ddpg.data.episodes import Episode
 from ddpg.data.interfaces import InputReader, IOContext
 from ddpg.errors import DamagedFileError, InputError, suggestion, summarize
 
-ALWAYS_ALLOWED_BYTES = 200_000_000
-MOST_EXPANSION = 100
 COLUMN_OPTIONS = (
     *("observations", "actions", "rewards", "next_observations"),
     *("terminated", "truncated", "done", "episode"),
@@ -49,7 +48,7 @@ class FileReader(InputReader):
 
     def expansion_limit(self, packed: int) -> int:
         """The most bytes that this many packed ones may expand to."""
-        return int(self.options.get("max_expanded_bytes") or max(ALWAYS_ALLOWED_BYTES, MOST_EXPANSION * packed))
+        return int(self.options.get("max_expanded_bytes") or limits.most_unpacked(packed))
 
     def check_expansion(self, where: str | Path, packed: int, expanded: int) -> None:
         if expanded > (limit := self.expansion_limit(packed)):
@@ -101,11 +100,14 @@ def check_hdf5(reader: FileReader, file: Path, group: Any) -> None:
     h5py = import_module("h5py", str(file))
     expanded = 0
     groups = [(group, 0)]
+    entered = set()
     while groups:
         group, depth = groups.pop()
+        limits.require_within(limits.DEPTH, depth, "levels of groups", file)
         for name in group:
-            is_local = isinstance(group.get(name, getlink=True), h5py.HardLink) and depth < 8
+            is_local = isinstance(group.get(name, getlink=True), h5py.HardLink) and group[name].id not in entered
             if is_local and isinstance(item := group[name], h5py.Group):
+                entered.add(item.id)
                 groups.append((item, depth + 1))
             elif not is_local or item.external or item.is_virtual:
                 raise InputError(f"{file}: {name} is a link or lies in another file, which is not followed")

@@ -100,6 +100,7 @@ class Recording:
         observations = _by_agent(getattr(reader, "observation_space", None), first)
         actions = _by_agent(getattr(reader, "action_space", None), first)
         found = {track.agent: track for track in tracks(first)}
+        names = ((), ()) if first.agents else getattr(reader, "names", ((), ()))
         spaces = {}
         for agent in dict.fromkeys([*actions, *found]):
             action = actions.get(agent) or space_around(found[agent].actions.reshape(len(found[agent].actions), -1))
@@ -108,7 +109,7 @@ class Recording:
             if not isinstance(action, Box) or action.is_bounded():
                 check_action_space(action, f"the action space of {self.name}")
             observation = observations[agent] if agent in observations else space_around(found[agent].observations)
-            spaces[agent] = AgentSpaces(observation, action)
+            spaces[agent] = AgentSpaces(observation, action, names=names)
         return spaces
 
     def _stated_box(self, like: Box) -> Box:

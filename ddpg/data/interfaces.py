@@ -1,6 +1,6 @@
 """The base classes of readers and writers, and the context that they are built from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,7 @@ class InputReader:
 
     observation_space: Any = None  # for a team, a dict by agent; likewise the next
     action_space: Any = None
+    names: tuple[Sequence[str], Sequence[str]] = ((), ())  # of one agent's flat observations, and of its actions
     actions_normalized: bool | None = None  # whether actions are on the [-1, 1] scale, if it knows
     ends_are_ambiguous = False  # whether `terminated` may also stand for a time limit
 

@@ -6,13 +6,15 @@ import json
 import logging
 import zipfile
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
+from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from ddpg.common import limits
 from ddpg.common.files import natural_order
 from ddpg.common.imports import import_module
 from ddpg.common.pickles import RefusedError, plain_loads
@@ -88,7 +90,7 @@ class RLlibReader(FileReader):
                 self.files[0],
             )
 
-    def _streams(self) -> Iterator[tuple[str, Iterable[bytes]]]:
+    def _streams(self) -> Iterator[tuple[str, IO[bytes]]]:
         """The lines of each file or zip member, after the words that name them in messages."""
         for file in self.files:
             with naming(str(file)):
@@ -103,10 +105,13 @@ class RLlibReader(FileReader):
                             with archive.open(name) as member:
                                 yield f"{file}, {name}, line", io.BufferedReader(member)  # type: ignore[type-var]
 
-    def _parse(self, lines: Iterable[bytes], where: str) -> Iterator[list[Steps]]:
+    def _parse(self, lines: IO[bytes], where: str) -> Iterator[list[Steps]]:
         """The steps in each line, for each of its policies."""
+        limit = limits.JSON_LINE_BYTES
         with naming(where.removesuffix(", line")):
-            for number, line in enumerate(lines, start=1):
+            for number, line in enumerate(iter(partial(lines.readline, limit + 1), b""), start=1):
+                if len(line) > limit:
+                    raise InputError(f"{where} {number}: is longer than the limit of {limit:,} bytes")
                 if not line.strip():
                     continue
                 with naming(f"{where} {number}"):

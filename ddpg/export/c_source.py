@@ -181,8 +181,8 @@ def _fails_self_test(pair: _Pair, prefix: str) -> bool:
     header = pair.file.path.with_suffix(".h").name
     main = f"{pair.source}\nint main(void) {{ return {prefix}_self_test() != 0; }}\n"
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, header).write_text(pair.header)
-        Path(folder, "main.c").write_text(main)
+        Path(folder, header).write_bytes(pair.header.encode())
+        Path(folder, "main.c").write_bytes(main.encode())
         try:
             command = [compiler, "-std=c99", "main.c", "-o", "self_test", "-lm"]
             subprocess.run(command, cwd=folder, check=True, capture_output=True, timeout=_COMPILER_SECONDS)

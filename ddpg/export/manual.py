@@ -12,7 +12,7 @@ from ddpg.evaluation.pid_telling import gain_lines, usual_form
 
 
 def manual_of(deployment: Deployment) -> list[str]:
-    """Lines of printable ASCII: the wrappers, the step, the rule for bad inputs, and each input and action."""
+    """Lines of printable text: the wrappers, the step, the rule for bad inputs, and each input and action."""
     boundary = deployment.boundary
     lines = ["Observations and actions are in the plant's units, and no input takes an action out of bounds."]
     lines += [quoted(sentence)[1:-1] for sentence in boundary.sentences()]
@@ -31,7 +31,8 @@ def manual_of(deployment: Deployment) -> list[str]:
 
 def quoted(text: str) -> str:
     """A user's text within quotes. It can neither end a comment, nor begin one, nor form a trigraph."""
-    return json.dumps(text).replace("*", r"\x2a").replace("?", r"\x3f")
+    escaped = json.dumps(text, ensure_ascii=False).replace("*", r"\x2a").replace("?", r"\x3f")
+    return "".join(character if character.isprintable() else json.dumps(character)[1:-1] for character in escaped)
 
 
 def _pid_lines(deployment: Deployment) -> list[str]:

@@ -1,6 +1,5 @@
 """What a run or `record` played on a plant, as a log."""
 
-import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from ddpg.common.words import count
 from ddpg.config.schema import ControlConfig
 from ddpg.control.boundary import Boundary
 from ddpg.data import IOContext
-from ddpg.data.datasets import METADATA, PLANT, DatasetReader, PlantNote
+from ddpg.data.datasets import METADATA, DatasetReader
 from ddpg.data.files import naming
 from ddpg.envs.spaces import ActionScale, AgentSpaces, flatten, images_of, parts_of
 from ddpg.envs.task import most_change
@@ -82,9 +81,9 @@ def _from_data_set(file: Path) -> _Played:
     episodes = list(reader)
     if not episodes:
         raise InputError(f"{file.parent}: holds no episodes")
+    note = reader.note
     _require_numbers(file.parent, not episodes[0].agents, reader.observation_space)
     with naming(str(file)):
-        note = PlantNote(**json.loads(file.read_bytes()).get(PLANT, {}))
         spaces = AgentSpaces.of(reader.observation_space, reader.action_space, f"{file}: the action space")
         observations = [_flat(spaces.observation, episode.observations) for episode in episodes]
         actions = [np.pad(_flat(reader.action_space, episode.actions), ((0, 1), (0, 0))) for episode in episodes]

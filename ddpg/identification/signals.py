@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ddpg.common import limits
 from ddpg.common.headers import name_and_unit, places_of
 from ddpg.common.times import Times
 from ddpg.envs.task import index_of
 from ddpg.errors import InputError, suggestion
-
-MOST_ROWS = 2_000_000
 
 
 class Columns(NamedTuple):
@@ -87,8 +86,7 @@ def place_of(column: str | int, headings: list[str], source: str) -> int:
 
 
 def require_few_rows(rows: float, source: str) -> None:
-    if rows > MOST_ROWS:
-        raise InputError(f"{source}: has {rows:,.0f} rows, past the limit of {MOST_ROWS:,}; give a part of it")
+    limits.require_within(limits.LOG_ROWS, rows, "rows", source, "give a part of it")
 
 
 def _places(column: str | int, headings: list[str]) -> list[int]:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ddpg.common.files import PathLike, as_path
+from ddpg.common import limits
+from ddpg.common.files import PathLike
 from ddpg.common.formats import require_format
 from ddpg.common.headers import places_of
 from ddpg.common.tables import BROKEN, FrameTable, LoggedTable, table_text
@@ -18,7 +19,6 @@ from ddpg.identification.signals import Choice, Columns, Written, choose, place_
 if TYPE_CHECKING:
     import pandas
 
-MOST_BYTES = 250_000_000
 _SWITCH_WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
 _VALUE_NAMES = ("value", "val", "state", "wert")
 _MOST_TAGS = 10_000
@@ -34,22 +34,19 @@ class _Cells(NamedTuple):
 def read_file(file: PathLike, columns: Columns) -> Written:
     """The rows of a text file or a spreadsheet."""
     require_format(file, "a plant's log", "text", "excel")
-    if (size := as_path(file).stat().st_size) > MOST_BYTES:
-        raise InputError(f"{file}: has {size:,} bytes, past the limit of {MOST_BYTES:,}; give a part of it")
-    text = table_text(file)
-    require_few_rows(text.count("\n") - 1, str(file))
+    text = table_text(file, limits.LOG_ROWS)
     names = [column for column in (*columns.signals, columns.time) if isinstance(column, str)]
     return _read(LoggedTable(file, names, text=text), columns)
 
 
 def read_frame(frame: "pandas.DataFrame", source: str, columns: Columns) -> Written:
     """The rows of a DataFrame, which messages call `source`."""
-    require_few_rows(len(frame), source)
     return _read(FrameTable(source, frame), columns)
 
 
 def _read(table: LoggedTable, columns: Columns) -> Written:
     source = str(table.file)
+    require_few_rows(len(table.rows), source)
     if not len(table.rows):
         raise InputError(f"{source}: has no rows")
     headings = ["" if heading == str(place) else heading for place, heading in enumerate(table.headings)]

@@ -8,12 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ddpg.compiler.snapshot import Snapshot
 from ddpg.errors import RunError, summarize
+from ddpg.learning.attributes import snapshot_of
 from ddpg.learning.learner import TorchLearner
 from ddpg.learning.team_update import TeamUpdate
 from ddpg.replay import Batch
 
 PLAIN_UPDATES = 3  # torch asks for a few before a capture, in which its libraries set themselves up
+_LOOK_EVERY = 256  # updates, at the Python values that the graphs took for constants
 
 
 class GraphLearner(TorchLearner):
@@ -24,8 +27,16 @@ class GraphLearner(TorchLearner):
         self.inputs = list[Tensor]()
         self.graphs: dict[int, tuple[Callable[[], None], Tensor | None]] = {}  # each with the errors that it writes
         self.plain_updates = Counter[int]()
+        self._snapshot: Snapshot | None = None  # of the user's objects, as they were captured
+        self._until_look = _LOOK_EVERY
+
+    def look_again(self) -> None:
+        self._until_look = 0
 
     def start(self, batch: Batch[Any], noise: Any, number: int) -> None:
+        self._until_look -= 1
+        if self._until_look < 0 or self.update.variant_of(number) not in self.graphs:
+            self._drop_stale_graphs()
         variant = self.update.variant_of(number)
         given = [torch.as_tensor(array) for array in (*batch, noise)]
         self.inputs = self.inputs or [torch.empty_like(tensor, device=self.device) for tensor in given]
@@ -38,8 +49,20 @@ class GraphLearner(TorchLearner):
             return
         if variant not in self.graphs:
             self.graphs[variant] = capture(work, self.device), self._errors
+            self._snapshot = snapshot_of({"self": self.update.updates}) if self.update.has_own_code else None
         replay, self._errors = self.graphs[variant]
         replay()
+
+    def _drop_stale_graphs(self) -> None:
+        """A graph holds the Python values that it met. If a callback has changed one, they are captured anew."""
+        self._until_look = _LOOK_EVERY
+        if not self._snapshot:
+            return
+        live = {key for key, (_, tensor) in self._snapshot.tensors.items() if tensor.device.type == self.device.type}
+        if next(self._snapshot.changes(live), None):
+            self.graphs.clear()
+            self.plain_updates.clear()
+            self._snapshot = None
 
 
 def run_on_side_stream(work: Callable[[], None], device: torch.device) -> None:

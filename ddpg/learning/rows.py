@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -111,8 +112,8 @@ class Rows(Unwatched):
     def log(self, name: str, values: Tensor | float) -> None:
         self.means.check_name(name)
         device = self.means.sums.device
-        if isinstance(values, int | float):
-            values = torch.full((), values, device=device)  # a CUDA graph can hold this, but no copy from the host
+        if isinstance(values, int | float | np.number):
+            values = torch.full((), float(values), device=device)  # a CUDA graph can hold this, but no copy to the GPU
         self.means.add(name, self.mean(torch.as_tensor(values, device=device).detach().float()))
 
     def _observations(self, joint: replay.Batch[Tensor], action: Tensor) -> tuple[Any, Any]:

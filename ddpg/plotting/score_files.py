@@ -5,14 +5,17 @@ import logging
 from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ddpg.common.files import PathLike, as_path, read_bytes
+from ddpg.common import limits
+from ddpg.common.files import PathLike, as_path, read_bytes, require_size
 from ddpg.common.formats import require_format
 from ddpg.common.pickles import pkl_load
+from ddpg.common.words import count
 from ddpg.errors import DamagedFileError, InputError, MissingFileError
 from ddpg.plotting.score_tables import counts_up, monitor_scores, record_scores, text_scores
 from ddpg.runs import folder as layout
@@ -23,6 +26,7 @@ log = logging.getLogger("ddpg")
 _SCORE_NAMES = ("scores", "returns", "rewards", "episode_rewards", "results")
 _LOG_FILES = ("evaluations.npz", "progress.csv", "progress.json", "progress.txt")
 _MOST_AGENTS = 20  # in a file with fewer episodes than that
+_LARGEST = 1e100
 _RECENT_TIME = 1.2e9  # seconds since 1970, as TensorBoard's rows begin
 
 
@@ -31,7 +35,7 @@ class Scores:
     """One curve of scores, and the run or file that it came from."""
 
     path: Path
-    values: np.ndarray  # (episode,)
+    values: np.ndarray  # (episode,), with NaN for a gap
     by_agent: dict[str, np.ndarray] = field(default_factory=dict)
     successes: np.ndarray | None = None  # (episode,) of 1 and 0
     unit: str = "episode"
@@ -44,14 +48,28 @@ def read_scores(path: PathLike | None) -> Scores:
         return _run_scores(layout.find_run(None))
     folder = as_path(path)
     if not folder.is_dir():
-        return _file_scores(path)
+        return _noting_gaps(_file_scores(path))
     if monitors := sorted(folder.glob("*monitor.csv")):
-        episodes = sorted(row for monitor in monitors for row in monitor_scores(monitor))
-        return Scores(folder, _episode_scores([score for _, score in episodes], path))
+        episodes = sorted((row for monitor in monitors for row in monitor_scores(monitor)), key=itemgetter(0))
+        return _noting_gaps(Scores(folder, _episode_scores([score for _, score in episodes], path)))
     for name in _LOG_FILES:
         if (folder / name).is_file():
-            return _file_scores(folder / name)
+            return read_scores(folder / name)
     return _run_scores(layout.find_run(path))
+
+
+def _noting_gaps(scores: Scores) -> Scores:
+    gaps = np.flatnonzero(np.isnan(scores.values))
+    if len(gaps) == len(scores.values):
+        raise InputError(f"{scores.path}: none of its scores is a finite number")
+    if len(gaps):
+        log.warning(
+            "%s: has no finite score for %s, the first being number %s. The curve has a gap there.",
+            scores.path,
+            count(len(gaps), scores.unit),
+            gaps[0] + 1,
+        )
+    return scores
 
 
 def _run_scores(run: Path) -> Scores:
@@ -70,21 +88,32 @@ def _run_scores(run: Path) -> Scores:
             }
             return Scores(run, values, agents, columns.get("success"))
     returns = metric_columns(run, "evaluation_return").get("evaluation_return", ())
-    if len(returns):
-        return Scores(run, np.array(returns), unit="evaluation")  # an offline run has no episodes
+    if len(returns):  # an offline run has no episodes
+        return _noting_gaps(Scores(run, _episode_scores(returns, run), unit="evaluation"))
     raise failure
 
 
 def _file_scores(path: PathLike) -> Scores:
     content, unit = _content(path)
+    key = None
     if isinstance(content, dict):
         key = _score_key(content, path)
         content = content[key]
-        if key == "results":  # Stable-Baselines3's evaluations, a row of returns for each
-            return Scores(as_path(path), _episode_scores(content, path, says_width=False), unit="evaluation")
+    limits.require_within(limits.SCORES, _size_of(content), "scores", path)
+    if key == "results":  # Stable-Baselines3's evaluations, a row of returns for each
+        return Scores(as_path(path), _episode_scores(content, path, says_width=False), unit="evaluation")
     if _is_sequence(content) and len(content) and all(isinstance(row, dict) for row in content):
         content, unit = record_scores(path, list(content))
     return _of_rows(content, path) or Scores(as_path(path), _episode_scores(content, path), unit=unit)
+
+
+def _size_of(content: Any) -> int:
+    """The numbers in a list of scores, or of rows of them."""
+    if isinstance(content, np.ndarray) and content.dtype != object:
+        return max([content.size, *content.shape])
+    if not _is_sequence(content):
+        return 0
+    return sum(row.size if isinstance(row, np.ndarray) else len(row) if _is_sequence(row) else 1 for row in content)
 
 
 def _score_key(content: dict[Hashable, object], path: PathLike) -> Hashable:
@@ -101,6 +130,7 @@ def _score_key(content: dict[Hashable, object], path: PathLike) -> Hashable:
 def _content(path: PathLike) -> tuple[Any, str]:
     """What a file holds, and what each of its scores is the score of."""
     kind = require_format(path, "a file of scores", "npy", "npz", "text", "excel", "pickle", "torch")
+    require_size(path, limits.FILE_BYTES)
     if kind in ("npy", "npz"):
         return _arrays(path), "episode"
     if kind in ("text", "excel") or (kind is None and as_path(path).suffix.lower() == ".csv"):
@@ -112,16 +142,20 @@ def _content(path: PathLike) -> tuple[Any, str]:
 
 def _torch_content(path: PathLike) -> Any:
     """The list of scores in a torch file."""
-    from ddpg.weights.torch_files import open_torch_file  # torch takes a while to import
+    import torch  # it takes a while to import
+
+    from ddpg.weights.torch_files import open_torch_file
 
     content = open_torch_file(path).content
     if isinstance(content, dict):
         content = next((content[name] for name in _SCORE_NAMES if name in content), None)
-    if not (isinstance(content, list) or hasattr(content, "tolist")):
+    if not isinstance(content, list | torch.Tensor):
         raise InputError(f"{path}: is a torch file without a list of scores. If it holds weights, give it as --actor")
-    if isinstance(content, list):
-        return [score.tolist() if hasattr(score, "tolist") else score for score in content]
-    return content.tolist()
+
+    def plain(value: Any) -> Any:
+        return value.detach().double().numpy() if isinstance(value, torch.Tensor) else value
+
+    return list(map(plain, content)) if isinstance(content, list) else plain(content)
 
 
 def _of_rows(content: Any, path: PathLike) -> Scores | None:
@@ -130,16 +164,16 @@ def _of_rows(content: Any, path: PathLike) -> Scores | None:
         return None
     if len(set(map(len, content))) > 1 or not all(_is_score(value) for row in content for value in row):
         return None
-    rows = np.array([[np.asarray(value).item() for value in row] for row in content], float)
-    count, width = rows.shape
+    rows = np.array([list(map(_score, row)) for row in content])
+    curves, width = rows.shape
     if (width == 2 and counts_up(rows[:, 0].tolist())) or (width == 3 and rows[:, 0].min() > _RECENT_TIME):
         log.warning("%s: read as rows of %s and score.", path, "time, step" if width == 3 else "step")
         return Scores(as_path(path), rows[:, -1], unit="row")
-    if width <= max(_MOST_AGENTS, count):
+    if width <= max(_MOST_AGENTS, curves):
         return None
-    if count == 1:
+    if curves == 1:
         return Scores(as_path(path), rows[0])
-    log.warning("%s: read as %s curves of %s episodes, which are drawn as their mean.", path, count, width)
+    log.warning("%s: read as %s curves of %s episodes, which are drawn as their mean.", path, curves, width)
     return Scores(as_path(path), rows.mean(axis=0), band=np.stack([rows.min(axis=0), rows.max(axis=0)]))
 
 
@@ -150,9 +184,11 @@ def _arrays(path: PathLike) -> Any:
         loaded = np.load(io.BytesIO(data), allow_pickle=False)
         if isinstance(loaded, np.ndarray):
             return loaded
-        if sum(entry.file_size for entry in loaded.zip.infolist()) > 100 * len(data) + 10**8:
-            raise ValueError("it expands past the limit of 100 times its size")
+        unpacked = sum(entry.file_size for entry in loaded.zip.infolist())
+        limits.require_within(limits.most_unpacked(len(data)), unpacked, "bytes once it is unpacked", path)
         return {name: loaded[name] if name in _SCORE_NAMES or len(loaded) == 1 else None for name in loaded}
+    except InputError:
+        raise
     except Exception as error:
         raise DamagedFileError(f"{path}: is damaged, or holds objects and not numbers ({error!s:.100})") from None
 
@@ -168,8 +204,8 @@ def _episode_scores(data: Any, path: PathLike, says_width: bool = True) -> np.nd
         if isinstance(numbers, np.ndarray):
             numbers = numbers.ravel()
         if not len(numbers) or not all(map(_is_score, numbers)):
-            raise InputError(f"{path}: the score of episode {episode + 1} is not a finite number")
-        scores[episode] = sum(map(float, numbers)) / len(numbers)
+            raise InputError(f"{path}: the score of episode {episode + 1} is not a number")
+        scores[episode] = sum(map(_score, numbers)) / len(numbers)
     width = max(map(len, filter(_is_sequence, data)), default=1)
     if width > 1 and says_width:
         log.warning("%s: read as %s episodes of %s agents, which count by their mean.", path, len(data), width)
@@ -181,6 +217,15 @@ def _is_sequence(value: object) -> bool:
 
 
 def _is_score(value: object) -> bool:
-    if isinstance(value, np.generic | np.ndarray) and value.size == 1:
-        value = value.item()
-    return isinstance(value, int | float) and abs(value) < 1e100
+    """Whether it is one number, or None, which is how JSON writes a NaN."""
+    return isinstance(_item(value), int | float | None)
+
+
+def _score(value: object) -> float:
+    """NaN for one that is missing, or too large to draw."""
+    number = _item(value)
+    return float(number) if number is not None and abs(number) < _LARGEST else np.nan
+
+
+def _item(value: object) -> Any:
+    return value.item() if isinstance(value, np.generic | np.ndarray) and value.size == 1 else value

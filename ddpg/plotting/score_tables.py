@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ddpg.common.files import PathLike
+from ddpg.common import limits
+from ddpg.common.files import PathLike, read_text
 from ddpg.common.headers import NUMBER
-from ddpg.common.tables import Table, is_spreadsheet, table_text
+from ddpg.common.spreadsheets import is_spreadsheet
+from ddpg.common.tables import Table, table_text
 from ddpg.errors import DamagedFileError, InputError
 
 log = logging.getLogger("ddpg")
@@ -38,13 +40,14 @@ LOGS = (
     Log("reward", "episode"),
 )
 _NAMES = {name for kind in LOGS for name in (kind.score, kind.other) if name}
+_START_BYTES = 1024
 
 
 def text_scores(path: PathLike) -> tuple[Any, str]:
     """What a text file or a spreadsheet holds, and what each of its scores is the score of."""
-    text = table_text(path)
-    if text.lstrip().startswith(("[", "{")):
-        return _json(path, text.strip()), "episode"
+    if read_text(path, _START_BYTES).lstrip().startswith(("[", "{")):  # JSON may be one line of any length
+        return _json(path, read_text(path).strip()), "episode"
+    text = table_text(path, limits.SCORES)
     table = Table(path, _NAMES, text=text)
     for kind in LOGS:
         if table.has(kind.score) and (not kind.other or table.has(kind.other)):
@@ -95,6 +98,7 @@ def counts_up(values: Sequence[float]) -> bool:
 
 def _json(path: PathLike, text: str) -> Any:
     """The content of a JSON file, or a list of the lines of a JSON Lines file."""
+    limits.require_within(limits.SCORES, text.count(",") + 1, "values", path)
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:

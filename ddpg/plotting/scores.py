@@ -26,7 +26,7 @@ FINAL_EPISODES = 100
 
 @dataclass(frozen=True)
 class Series:
-    """A summary of one drawn curve. `final_mean` is over its last 100 scores."""
+    """A summary of one drawn curve. `final_mean` is over its last 100 scores, leaving out gaps."""
 
     name: str
     episodes: int
@@ -71,10 +71,14 @@ def plot(paths: PathLike | Sequence[PathLike] = (), out: PathLike | None = None)
             names.append(f"{name}: {variant}" if variant and len(sources) > 1 else variant or name)
     figure = write_output(out, draw_scores(curves, names, figure_format(out)))
     series = [
-        Series(name, len(curve.values), float(curve.values[-FINAL_EPISODES:].mean()), curve.unit)
+        Series(name, len(curve.values), _final_mean(curve.values), curve.unit)
         for name, curve in zip(names, curves, strict=True)
     ]
     return PlotResult(figure, series)
+
+
+def _final_mean(values: np.ndarray) -> float:
+    return float(values[np.isfinite(values)][-FINAL_EPISODES:].mean())
 
 
 def _curves_of(path: Path) -> dict[str, Scores]:
@@ -118,11 +122,13 @@ def distinct_names(paths: Sequence[Path]) -> list[str]:
 
 
 def moving_average(values: np.ndarray, window: int) -> np.ndarray:
-    """The mean of each value and the `window - 1` before it, or as many as there are."""
-    sums = np.concatenate([[0.0], np.cumsum(values)])
+    """The mean of each value and the `window - 1` before it, or as many as there are. A gap stays a gap."""
+    is_known = np.isfinite(values)
+    sums = np.concatenate([[0.0], np.cumsum(np.where(is_known, values, 0))])
+    counts = np.concatenate([[0], np.cumsum(is_known)])
     stop = np.arange(1, len(values) + 1)
     start = np.maximum(stop - window, 0)
-    return (sums[stop] - sums[start]) / (stop - start)
+    return (sums[stop] - sums[start]) / np.where(is_known, counts[stop] - counts[start], np.nan)
 
 
 def draw_scores(curves: Sequence[Scores], names: Sequence[str], image_format: str = "png") -> bytes:

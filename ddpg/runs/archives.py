@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,17 @@ def write_archive(path: Path, tree: dict[str, Any]) -> None:
     write_atomically(path, buffer.getvalue(), durable=True)
 
 
+def _array_in(data: bytes) -> np.ndarray:
+    """numpy takes the memory that a header asks for before it looks at the data."""
+    stream = io.BytesIO(data)
+    is_short = np.lib.format.read_magic(stream) == (1, 0)
+    read_header = np.lib.format.read_array_header_1_0 if is_short else np.lib.format.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    if math.prod(shape) * dtype.itemsize > len(data):
+        raise ValueError("an array's data does not match its shape")
+    return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+
+
 def read_archive(path: Path) -> dict[str, Any]:
     """Reading a member checks its CRC, so damage is never returned."""
     if not path.exists():
@@ -43,7 +55,7 @@ def read_archive(path: Path) -> dict[str, Any]:
                 if node.keys() == {"$bytes"}:
                     return archive.read(node["$bytes"])
                 if node.keys() == {"$array"}:
-                    return np.lib.format.read_array(io.BytesIO(archive.read(node["$array"])), allow_pickle=False)
+                    return _array_in(archive.read(node["$array"]))
                 return node
 
             return dict(json.loads(archive.read(_INDEX), object_hook=fetch))

@@ -6,8 +6,10 @@ The description travels as JSON in the state dict's metadata, where torch keeps 
 
 import io
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +20,8 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from ddpg import upgrades
+from ddpg.common import limits
+from ddpg.common.descriptions import parse_description
 from ddpg.common.files import PathLike, as_path
 from ddpg.common.team import mapping_of
 from ddpg.config import FrozenConfig
@@ -206,9 +210,12 @@ def description_in(path: PathLike, state: Any) -> Description | None:
     if not (isinstance(metadata, dict) and isinstance(metadata.get(""), dict) and _KEY in metadata[""]):
         return None
     try:
-        description = Description(**upgrades.weights_description(as_path(path), json.loads(metadata[""][_KEY])))
+        stored = parse_description(metadata[""][_KEY], path)
+        description = Description(**upgrades.weights_description(as_path(path), stored))
         for agent in description.agents.values():
             agent.spaces()
+        if description.wrapping.bare:
+            description.wrapping.bare.spaces()
     except InputError:
         raise
     except Exception as error:
@@ -229,4 +236,29 @@ def read_weights(path: PathLike, kind: Kind, file: TorchFile) -> Weights | None:
     for name, tensor in state.items():
         if not isinstance(tensor, Tensor) or not tensor.isfinite().all():
             raise DamagedFileError(f"{path}: {name} holds NaN, inf or something other than numbers")
+    _require_its_tensors(path, description.network, state)
     return Weights(as_path(path), description, dict(state))
+
+
+def _require_its_tensors(path: PathLike, network: Blueprint, state: dict[str, Tensor]) -> None:
+    """Refuse a description of a far larger network than the file holds, before memory is taken for that one."""
+    pixels = network.frames * sum(abs(math.prod(image.shape)) for image in network.images)
+    limits.require_within(limits.SPACE_NUMBERS, max(network.state_size, pixels), "numbers in its network's input", path)
+    held = sum(tensor.numel() for tensor in state.values())
+    least = _least_weights(network, pixels)
+    if least > held:
+        raise DamagedFileError(f"{path}: is damaged: it describes {least:,} weights or more, but holds {held:,}")
+
+
+def _least_weights(network: Blueprint, pixels: int) -> int:
+    """A lower bound on the weights of what a blueprint builds. So many of its inputs are pixels."""
+    if network.own_class:
+        return network.critics * network.outputs
+    inputs = max(1, network.state_size - pixels)
+    if network.kind == "actor":
+        widths = [inputs, *network.hidden, network.action_size]
+    else:
+        widths = [inputs, *network.hidden, network.outputs * max(1, network.atoms)]
+    layers = sum(before * after for before, after in pairwise(widths))
+    memory = 0 if network.memory == "none" else math.prod(network.hidden[:1]) ** 2
+    return network.critics * max(layers, network.action_size) + memory

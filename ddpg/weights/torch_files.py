@@ -5,15 +5,16 @@ import json
 import re
 import warnings
 import zipfile
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import torch
 
-from ddpg.common.files import PathLike, read_bytes
+from ddpg.common import limits
+from ddpg.common.files import PathLike, read_bytes, require_size
 from ddpg.common.formats import require_format
 from ddpg.errors import DamagedFileError, InputError
 
-_MOST_EXPANSION = 100
 _RESAVE = "In the environment that made it, load it and save just the tensors: torch.save(network.state_dict(), FILE)"
 # Checkpoints often keep scores or counters beside the weights. These load as empty stand-ins.
 _IGNORED = (
@@ -39,6 +40,28 @@ class Ignored:
 
 def open_torch_file(path: PathLike) -> TorchFile:
     kind = require_format(path, "weights that can be read", "sb3", "torch", "pickle")
+    size = require_size(path, limits.FILE_BYTES, _RESAVE)
+    file = _opened(path, kind)
+    limits.require_within(limits.most_unpacked(size), _claimed_bytes(file.content), "bytes in its tensors", path)
+    return file
+
+
+def _claimed_bytes(content: Any) -> int:
+    """What its tensors take once each is copied. One that repeats a number takes next to nothing in the file."""
+    total = 0
+    entered = set()
+    pending = [content]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, torch.Tensor):
+            total += node.numel() * node.element_size()
+        elif isinstance(node, Mapping | list | tuple) and id(node) not in entered:
+            entered.add(id(node))
+            pending += node.values() if isinstance(node, Mapping) else node
+    return total
+
+
+def _opened(path: PathLike, kind: str | None) -> TorchFile:
     data = read_bytes(path)
     try:
         if data.startswith(b"PK"):
@@ -62,8 +85,8 @@ def open_torch_file(path: PathLike) -> TorchFile:
 
 
 def _check_archive(path: PathLike, archive: zipfile.ZipFile, size: int) -> None:
-    if sum(entry.file_size for entry in archive.infolist()) > _MOST_EXPANSION * size + 10**7:
-        raise DamagedFileError(f"{path}: is damaged, or expands past the limit of {_MOST_EXPANSION} times its size")
+    unpacked = sum(entry.file_size for entry in archive.infolist())
+    limits.require_within(limits.most_unpacked(size), unpacked, "bytes once it is unpacked", path)
     # torch does not look at the checksums, so a changed byte would load as a changed weight.
     if archive.testzip() or any(entry.external_attr & 0x10 and entry.file_size for entry in archive.infolist()):
         raise zipfile.BadZipFile("a checksum does not match")

@@ -15,6 +15,8 @@ from ddpg.data import DatasetWriter, Episode, IOContext, as_batch, read
 from ddpg.errors import InputError
 from ddpg.training.launch import Launch
 from ddpg.training.loop import train_run
+from ddpg.weights.saved import open_saved
+from tests import tasks
 from tests.helpers import LEARN, QUICK, cli, config_of, finish, posix_only, shared_file, spawn, task, train, wait_until
 from tests.tasks import AnySpaces, box
 
@@ -274,3 +276,11 @@ def test_recorded_experience_teaches_offline_without_an_environment(env, pupil):
 def test_a_run_without_an_environment_passes_the_step_of_an_evaluation():
     save_log([-2, 2], [0] * 9)
     assert train("env.id=null", "data.input=log.npz", "training.steps=9", "evaluation.every_steps=4").updates == 9
+
+
+def test_a_data_set_keeps_its_plants_names_for_a_run_without_the_plant():
+    names = {"observation_names": ["level [m]", "goal"], "action_names": ["pump"]}
+    train("training.steps=30", "data.output=recorded", "backend=torch", env=lambda: tasks.Line(**names))
+    train("env.id=null", "data.input=recorded", "training.steps=1", "backend=torch", out="offline")
+    (agent,) = open_saved("offline").description.agents.values()
+    assert agent.names == (("level [m]", "goal"), ("pump",))

@@ -14,7 +14,18 @@ from ddpg.common.team import Status
 from ddpg.errors import InputError, RunError
 from ddpg.training.launch import Launch
 from ddpg.training.loop import train_run
-from tests.helpers import QUICK, assert_same_run, config_of, metric_rows, posix_only, spawn, task, train, wait_until
+from tests.helpers import (
+    QUICK,
+    assert_same_run,
+    cli,
+    config_of,
+    metric_rows,
+    posix_only,
+    spawn,
+    task,
+    train,
+    wait_until,
+)
 from tests.tasks import AnySpaces, Counter, Task, box
 
 LARGEST = np.finfo(np.float32).max
@@ -223,3 +234,17 @@ def test_deepmind_control_works_by_name_and_repeats_itself():
     assert metric_rows("run")[0]["episode_steps"] == "34"  # the last holds its action for only 10
     first, second = (ddpg.evaluate("run/best_actor.pth", episodes=1).mean_return for _ in range(2))
     assert 0 < first == second < 1000
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("log.csv", "python -m ddpg identify log.csv --inputs"),
+        ("logs/My Day.DAT", 'python -m ddpg identify "logs/My Day.DAT" --inputs'),
+        ("plant.yaml", "--config plant.yaml"),
+        ("steps.npz", "data.input=steps.npz"),
+        ("plant.slx", "Export it as an FMU"),
+    ],
+)
+def test_a_file_that_is_no_plant_is_told_where_it_belongs(capsys, name, words):
+    assert words in cli(capsys, "train", "--env", name, status=2).err

@@ -156,6 +156,7 @@ def test_what_it_cannot_do_is_refused_before_a_run(capsys, setting, message):
         ({"states": 10**9}, "does not have the stated sizes"),
         ({"taps": [[7, 0]]}, "not that of an input"),
         ({"stretches": [{"rows": [[0, 0]], "lead": 0}]}, "incomplete"),
+        ({"inputs": [{"name": "u", "centre": 0, "spread": 1, "low": 1, "high": 0}]}, "ends below its start"),
         ({"code": "import os"}, "is damaged: code"),
     ],
 )

@@ -13,6 +13,7 @@ from gymnasium import spaces
 import ddpg
 from ddpg.config import load_config
 from ddpg.envs.plant import open_plant
+from ddpg.export.manual import quoted
 from tests import tasks
 from tests.control.forms import STRICT, CPolicy, episode_return, needs_compiler, stirred
 from tests.helpers import ROOT, cli, shared_file, task, train
@@ -76,6 +77,21 @@ def test_a_team(capsys):
 
 
 @needs_compiler
+def test_a_logs_column_names_and_units_reach_the_header(capsys):
+    rows = "".join(f"{row % 7},{row % 3},{row % 5},1\n" for row in range(40))
+    Path("log.csv").write_text(f"Level,outlet [\xb0C],valve,r\nm,,%,\n{rows}", "utf-8")
+    columns = "data.input_config={observations: [level, 'outlet [\xb0C]'], actions: valve, rewards: r}"
+    train("env.id=null", "data.input=log.csv", columns, "training.steps=1", "backend=torch")
+    cli(capsys, "export", "run", "--out", "policy.c")
+    names = re.findall(r'\]: "(.*?)"', Path("policy.h").read_text("utf-8"))
+    assert names == ["Level [m]", "outlet [\xb0C]", "valve [%]"]
+    subprocess.run(["cc", *STRICT, "-c", "policy.c"], check=True)
+
+
+def test_quoted_text_has_no_character_that_breaks_or_turns_a_line():
+    assert quoted("\xb5m\n\u2028\u202e\ud800*/") == '"\xb5m' + r'\n\u2028\u202e\ud800\x2a/"'
+
+
 def test_names_stay_text_the_sizes_are_true_and_a_changed_weight_fails_the_self_test(capsys):
     train("training.steps=90", "backend=torch", env=lambda: tasks.Line(observation_names=["*/ x /*", "??/\n#error é"]))
     sizes = cli(capsys, "export", "run", "--out", "my-pump.c", "--json")["files"][0]["sizes"]

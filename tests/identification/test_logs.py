@@ -7,8 +7,8 @@ import pandas
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from ddpg.common import limits
 from ddpg.errors import InputError
-from ddpg.identification import signals, tabular
 from ddpg.identification.logs import Columns, read_log
 from tests.helpers import cli, shared_file, train
 
@@ -286,14 +286,12 @@ def test_a_refusal_names_its_cause(text, columns, words):
 
 
 def test_the_limits(monkeypatch):
-    monkeypatch.setattr(signals, "MOST_ROWS", 50)
+    monkeypatch.setattr(limits, "LOG_ROWS", 50)
     with pytest.raises(InputError, match="resampled: has 78 rows, past the limit of 50"):
         read(text_of(range(40)), step_seconds=0.5)
     with pytest.raises(InputError, match="has 51 rows, past the limit of 50"):
         read("valve,outlet\n" + "1,2\n" * 51)
-    monkeypatch.setattr(tabular, "MOST_BYTES", 100)
-    with pytest.raises(InputError, match="bytes, past the limit of 100"):
-        read(text_of(range(40)))
+    assert read("valve,outlet\n" + "1,2\n" * 50).rows == 50
 
 
 ROOM = (

@@ -1,5 +1,7 @@
 """The CUDA path. Its logic is tested here on any machine, and the real thing in test_on_a_gpu.py."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
@@ -15,6 +17,7 @@ from ddpg.learning.cuda_graph import GraphLearner
 from ddpg.learning.hardware import choose_hardware
 from ddpg.learning.learner import TorchLearner
 from ddpg.replay import Replay, gpu_copy, source
+from tests import own_updates
 from tests.helpers import assert_same_run, config_of, task, train
 from tests.learning.test_learners import MIXED, SOLO, build, random_batch, update
 
@@ -114,6 +117,40 @@ def test_an_update_that_counts_in_python_gets_no_graph(caplog, name, kind):
     learner, _ = build(lambda update: graph_learner(update, example), config)
     assert type(learner) is kind
     assert ("self.count changes in Python" in caplog.text) == (kind is TorchLearner)
+
+
+@pytest.mark.parametrize("is_global", [False, True])
+def test_a_graph_is_captured_anew_once_a_callback_has_changed_a_value(monkeypatch, is_global):
+    captures = []
+    monkeypatch.setattr(cuda_graph, "capture", lambda *given: captures.append(1) or Tape.capture(*given))
+    monkeypatch.setattr(cuda_graph, "run_on_side_stream", lambda work, device: work())
+    learner, _ = build(GraphLearner, config_of("agent.update=tests.own_updates:Global", "agent.algorithm=td3"))
+    batch = random_batch(SOLO, 16, np.random.default_rng(0))
+
+    def logged_scale():
+        for number in range(1, 13):
+            learner.look_again()
+            learner.start(batch, batch.action, number)
+        return learner.update.means.take()["scale"]
+
+    assert (logged_scale(), len(captures)) == (1, 2)
+    if is_global:
+        monkeypatch.setattr(own_updates, "SCALE", 3.0)
+    else:
+        learner.update.updates[0].scale = 3.0
+    assert (logged_scale(), len(captures)) == (3, 4)
+
+
+@pytest.mark.parametrize("device", ["auto", "cuda"])
+def test_the_allocator_is_set_before_cuda_starts(monkeypatch, device):
+    settings = []
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", list)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: settings.append(dict(os.environ)) or (9, 0))
+    assert choose_hardware(config_of(f"device={device}"), PICTURES).device.type == "cuda"
+    assert [*settings, os.environ][0] == {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
 
 
 def test_a_logged_number_goes_to_the_device():

@@ -8,7 +8,7 @@ import torch
 
 from ddpg.errors import InputError
 from ddpg.plotting.score_files import read_scores
-from ddpg.plotting.scores import plot
+from ddpg.plotting.scores import moving_average, plot
 from ddpg.utils import pkl_dump
 from tests.helpers import shared_file, task, train
 
@@ -38,7 +38,7 @@ def test_published_score_files():
         ([], "no scores"),
         ({"a": 1, "b": 2}, "a dict .* but a, b"),
         ([1, "2"], "episode 2"),
-        ([1, 2, np.nan], "episode 3"),
+        ([np.nan, np.inf], "none of its scores is a finite number"),
     ],
 )
 def test_what_is_not_scores_is_refused(data, message):
@@ -119,3 +119,30 @@ def test_plain_columns_and_spreadsheets():
     pandas.DataFrame([15, 7.125, 30]).to_excel("plain.xlsx", header=False, index=False)
     for file in ("named.dat", "plain.dat", "named.xlsx", "plain.xlsx"):
         assert read_scores(file).values.tolist() == [15, 7.125, 30]
+
+
+def test_a_score_that_is_not_finite_is_a_gap_with_a_note(caplog):
+    pkl_dump([1, np.float32("nan"), 3], "scores.pkl")
+    np.save("agents.npy", [[1, 1], [2, -np.inf], [3, 3]])
+    torch.save(torch.tensor([1, torch.nan, 3]), "scores.pt")
+    texts = {
+        "scores.json": "[1, null, 3]",
+        "pairs.json": "[[0, 1], [5, NaN], [9, 3]]",
+        "scores.txt": "1\nnan\n3\n",
+        "scores.csv": "step,score\n1,1\n2,inf\n3,3\n",
+        "0.monitor.csv": "r,l\n1,9\nnan,9\n3,9\n",
+    }
+    for name, text in texts.items():
+        Path(name).write_text(text)
+    for name in ("scores.pkl", "agents.npy", "scores.pt", *texts, "."):
+        caplog.clear()
+        np.testing.assert_equal(read_scores(name).values, [1, np.nan, 3])
+        assert caplog.text.count("the first being number 2. The curve has a gap") == 1
+    (series,) = plot("scores.pkl").series
+    assert (series.episodes, series.final_mean) == (3, 2)
+    np.testing.assert_equal(moving_average(np.array([1, np.nan, 3, 5, 7]), 3), [1, np.nan, 2, 4, 5])
+
+
+def test_a_monitor_without_times_keeps_its_order():
+    Path("0.monitor.csv").write_text("r,l\n3,9\n1,9\n2,9\n")
+    assert read_scores(".").values.tolist() == [3, 1, 2]

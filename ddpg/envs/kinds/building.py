@@ -18,7 +18,9 @@ from ddpg.envs.disturbances import Disturbing, Source, sources_of
 from ddpg.envs.kinds.bare import Bare, bounded, is_tidy
 from ddpg.envs.kinds.batched import FirstLane
 from ddpg.envs.kinds.fmu import Fmu
+from ddpg.envs.kinds.naming import refuse_other_files
 from ddpg.envs.kinds.registered import KNOWN_PACKAGES, NamesAClass, find_spec, is_team_spec, make_env, portable
+from ddpg.envs.kinds.steps import step_mismatch
 from ddpg.envs.normalizers import bypass_normalizers, wrappers_on_raw_values
 from ddpg.envs.spaces import flat_size, stated_names
 from ddpg.envs.stepping.adapter import Factory, own_time_limit
@@ -33,7 +35,6 @@ if TYPE_CHECKING:
 log = logging.getLogger("ddpg")
 
 _REPEAT_ACTION = "ddpg.envs.wrappers:RepeatAction"
-_LOG_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".ods")
 
 
 class Kind(NamedTuple):
@@ -64,11 +65,7 @@ def kind_of(settings: EnvConfig, factory: Factory | None = None, control: Contro
         return Kind(partial(Fmu, settings, control or ControlConfig()), EPISODE_STEPS, is_users_python=False)
     if is_twin(name):
         return _twin(name, settings, control or ControlConfig())
-    if name.lower().endswith(_LOG_SUFFIXES) and as_path(name).is_file():
-        raise InputError(
-            f"{name} is a table, not a plant. If it is a plant's log, first make a twin of it with:\n"
-            f"  python -m ddpg identify {name} --inputs COLUMN --outputs COLUMN --out plant.twin"
-        )
+    refuse_other_files(name)
     try:
         return _registered(name, settings)
     except NamesAClass:
@@ -90,11 +87,8 @@ def _twin(name: str, settings: EnvConfig, control: ControlConfig) -> Kind:
     twin = read_twin(name)
     if settings.kwargs:
         raise InputError(f"a twin takes no env.kwargs, but was given {', '.join(settings.kwargs)}")
-    if twin.step_seconds and control.step_seconds and not math.isclose(control.step_seconds, twin.step_seconds):
-        raise InputError(
-            f"control.step_seconds is {control.step_seconds:g}, but the twin's step is {twin.step_seconds:g} s; "
-            "to change that, run identify again with --step-seconds"
-        )
+    if problem := step_mismatch(control, twin.step_seconds, "twin", "run identify again with --step-seconds"):
+        raise InputError(problem)
     return Kind(partial(TwinPlant, twin), is_users_python=False, twin=twin, disturbances=logged_disturbances(twin))
 
 

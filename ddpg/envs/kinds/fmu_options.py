@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from ddpg.config.schema import ControlConfig, EnvConfig, Positive, Range, Real
 from ddpg.envs.kinds.fmu_model import FmuModel
+from ddpg.envs.kinds.steps import step_mismatch
 from ddpg.envs.task import EPISODE_STEPS, index_of
 from ddpg.errors import InputError, suggestion
 
@@ -110,11 +111,8 @@ def _action_problems(model: FmuModel, options: Options, settings: EnvConfig) -> 
 
 
 def _step_problems(model: FmuModel, seconds: float, control: ControlConfig) -> Iterator[str]:
-    if control.step_seconds and not math.isclose(control.step_seconds, seconds):
-        yield (
-            f"control.step_seconds is {control.step_seconds:g}, but the FMU's step is {seconds:g} s; "
-            "to change that, set env.kwargs.step_seconds"
-        )
+    if problem := step_mismatch(control, seconds, "FMU", "set env.kwargs.step_seconds"):
+        yield problem
     internal = model.internal_step
     if internal and not math.isclose(seconds / internal, round(seconds / internal), rel_tol=1e-6):
         below = max(math.floor(seconds / internal), 1) * internal

@@ -5,6 +5,29 @@ from pathlib import Path
 from ddpg.common.files import as_path, is_fmu, is_twin
 from ddpg.config.schema import EnvConfig
 from ddpg.envs.kinds.registered import KNOWN_PACKAGES, module_named_by
+from ddpg.errors import InputError
+
+_MAKE_A_TWIN = (
+    "If it is a plant's log, first make a twin of it with:\n"
+    "  python -m ddpg identify {} --inputs COLUMN --outputs COLUMN --out plant.twin"
+)
+# By their suffixes, what other files are, and what to do with them.
+_OTHER_FILES = {
+    (".csv", ".tsv", ".txt", ".dat", ".log", ".xlsx", ".xls", ".ods"): ("a table", _MAKE_A_TWIN),
+    (".mat", ".parquet"): ("data", "If it is a plant's log, save it as CSV, from which `identify` makes a twin."),
+    (".npz", ".h5", ".hdf5", ".json", ".jsonl"): ("data", "To train on recorded steps, give --set data.input={}"),
+    (".yaml", ".yml"): ("a config", "Give it as --config {}"),
+    (".pth", ".pt"): ("weights", "Give them as --actor {}"),
+    (".slx", ".mdl", ".mo"): ("a model's source", "Export it as an FMU for co-simulation, and give that."),
+}
+
+
+def refuse_other_files(name: str) -> None:
+    """Refuse the name of a file that is no plant, which would otherwise be imported as a module."""
+    for suffixes, (kind, way_out) in _OTHER_FILES.items():
+        if name.lower().endswith(suffixes):
+            typed = f'"{name}"' if " " in name else name
+            raise InputError(f"{name} names {kind}, not a plant. {way_out.format(typed)}")
 
 
 def plant_file(settings: EnvConfig) -> str | None:

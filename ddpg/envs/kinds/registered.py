@@ -14,7 +14,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from ddpg.common.imports import import_module, install_hint, is_passed, search_working_directory
+from ddpg.common.imports import import_module, install_hint, install_line, is_passed, search_working_directory
 from ddpg.errors import InputError, suggestion, summarize
 
 KNOWN_PACKAGES = ("gymnasium", "gymnasium_robotics", "mpe2", "pettingzoo", "shimmy")
@@ -193,5 +193,5 @@ def _failure(spec: EnvSpec, error: Exception) -> str:
     if isinstance(error, ImportError) and newest.id != spec.id:
         return f"does not run on this Gymnasium; use {newest.id}"
     if isinstance(error, AssertionError) and spec.name.startswith("Fetch"):
-        return 'fails on MuJoCo 3.12 and later; run: pip install "mujoco<3.12"'
+        return f"fails on MuJoCo 3.12 and later; run: {install_line('robotics')}"
     return f"cannot be made: {summarize(error)}"

@@ -7,7 +7,8 @@ from typing import Annotated, ClassVar, NamedTuple, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from ddpg.common.files import PathLike, check_format, read_bytes
+from ddpg.common import limits
+from ddpg.common.files import PathLike, check_format, read_bytes, require_size
 from ddpg.config.schema import Positive, Real
 from ddpg.envs.kinds.twin_model import Sizes, Tap
 from ddpg.errors import InputError
@@ -15,7 +16,6 @@ from ddpg.errors import InputError
 FORMAT = 1
 MOST_ROWS = 10_000  # of its log that a twin keeps
 MOST_SIGNALS = 32
-_MOST_BYTES = 20_000_000
 _MOST_STEPS = 1_000_000  # of a dead time
 
 
@@ -101,6 +101,8 @@ class Twin(_Data):
         driving = len(self.driving)
         if not all(0 <= tap.column < driving and 0 <= tap.delay <= _MOST_STEPS for tap in self.taps):
             raise ValueError("a dead time is not that of an input")
+        if any(column.low > column.high for column in self.driving + self.outputs):
+            raise ValueError("a column's range ends below its start")
         for member in self.members:
             shape = list(map(len, member.first_states))
             if len(member.weights) != self.sizes.weights or shape != [self.states] * len(self.stretches):
@@ -124,7 +126,8 @@ def unpredicted(name: str) -> str:
 
 
 def read_twin(path: PathLike) -> Twin:
-    return _parsed(read_bytes(path, _MOST_BYTES), str(path))
+    require_size(path, limits.TWIN_BYTES)
+    return _parsed(read_bytes(path), str(path))
 
 
 @lru_cache(maxsize=4)

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ddpg.common.files import read_bytes
+from ddpg.common import limits
+from ddpg.common.files import read_bytes, require_size
 from ddpg.common.pickles import inert_loads
 from ddpg.errors import InputError, summarize
 from ddpg.networks.encoder import OBSERVATION_CLIP, VARIANCE_EPSILON
@@ -108,6 +109,7 @@ def _files_in(*folders: Path) -> list[Path]:
 
 def _moments(file: Path) -> _Moments | None:
     """The statistics in a VecNormalize file, or None if it normalises only rewards."""
+    require_size(file, limits.FILE_BYTES)
     try:
         state = inert_loads(file.read_bytes()).state
         if not state["norm_obs"]:
