@@ -30,6 +30,7 @@ from ddpg.envs.ends import Knowledge
 from ddpg.envs.space_json import space_from_json, space_to_json
 from ddpg.envs.spaces import AgentSpaces
 from ddpg.envs.stepping.vector import one_copy
+from ddpg.envs.wrapper_notes import KeepNote
 from ddpg.envs.wrapping import Wrapping
 from ddpg.errors import DamagedFileError, InputError, summarize
 from ddpg.learning.actor_critic import ActorCritic
@@ -216,6 +217,9 @@ def description_in(path: PathLike, state: Any) -> Description | None:
             agent.spaces()
         if description.wrapping.bare:
             description.wrapping.bare.spaces()
+        for note in description.wrapping.notes:
+            if isinstance(note, KeepNote):
+                limits.require_within(limits.SPACE_NUMBERS, note.size, f"numbers before {note.name}", path)
     except InputError:
         raise
     except Exception as error:

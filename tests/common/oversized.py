@@ -16,6 +16,7 @@ import psutil
 import torch
 
 import ddpg
+from ddpg import upgrades
 from ddpg.common import limits
 from ddpg.config import load_config
 from ddpg.data import read
@@ -64,6 +65,10 @@ def described(change):
 
 def network(**fields):
     return described(lambda description: description["network"].update(fields))
+
+
+def wrapped(**wrapping):
+    return described(lambda description: description.update(format=upgrades.WEIGHTS, wrapping=wrapping))
 
 
 def observing(space):
@@ -172,6 +177,14 @@ CASES = {
     "a large box": (
         lambda: ddpg.load(observing({"type": "Box", "shape": [10**5, 10**5], "dtype": "float32"})),
         "past the limit of 10,000,000",
+    ),
+    "a wrapper's input": (
+        lambda: ddpg.load(wrapped(notes=[{"name": "Keep", "effect": "keep", "size": HUGE, "indices": [0]}])),
+        "numbers before Keep, past the limit of 10,000,000",
+    ),
+    "half a bare space": (
+        lambda: ddpg.load(wrapped(bare={"observation_space": {}, "action_space": {}, "names": [[], []], "bounds": []})),
+        "its description is damaged",
     ),
     "a deep space": (lambda: ddpg.load(observing(nested_space(20))), "past the limit of 32 levels"),
     "a resume state": (lambda: read_archive(resume_state()), "does not match its shape"),
