@@ -65,11 +65,16 @@ class OUNoise:
         return self.sigma / (self.theta * (2 - self.theta)) ** 0.5
 
     def sample(self) -> np.ndarray:
+        """Take one step, and return the new state."""
         self.state += self.theta * (self.mu - self.state) + self.sigma * self.white.sample()
         return self.state.copy()
 
     def reset(self, rows: Rows = ALL) -> None:
-        """Start these rows again from the mean."""
+        """Start again from the mean.
+
+        Args:
+            rows: An index into the first axis of a sample. By default, all rows.
+        """
         self.state[rows] = self.mu
 
     def state_dict(self) -> dict[str, Any]:

@@ -36,27 +36,52 @@ def batched_agents(agents: Sequence[str], batch_dict: Mapping[str, Any]) -> dict
 
 
 def switch_two_leading_dims(x: Tensor) -> Tensor:
-    """(B, T, ...) to (T, B, ...) and back."""
+    """Swap the axes of batch and time.
+
+    Args:
+        x: A (B, T, ...) or (T, B, ...) tensor.
+    """
     return x.transpose(0, 1)
 
 
 def merge_batch_and_agent_dim_of_time_major_sequence(x: Tensor) -> Tensor:
-    """(T, B, N, ...) to (T, B * N, ...)."""
+    """Join the axes of batch and agents, which gives (T, B * N, ...).
+
+    Args:
+        x: A (T, B, N, ...) tensor.
+    """
     return x.flatten(1, 2)
 
 
 def expand_batch_and_agent_dim_of_time_major_sequence(x: Tensor, B: int, N: int) -> Tensor:
-    """(T, B * N, ...) to (T, B, N, ...)."""
+    """Part the axes of batch and agents again, which gives (T, B, N, ...).
+
+    Args:
+        x: A (T, B * N, ...) tensor.
+        B: The size of the batch.
+        N: The number of agents.
+    """
     return _split_axis(x, 1, (B, N))
 
 
 def merge_time_batch_and_agent_dim(x: Tensor) -> Tensor:
-    """(T, B, N, ...) to (T * B * N, ...)."""
+    """Join the axes of time, batch and agents, which gives (T * B * N, ...).
+
+    Args:
+        x: A (T, B, N, ...) tensor.
+    """
     return x.flatten(0, 2)
 
 
 def expand_time_batch_and_agent_dim_of_time_major_sequence(x: Tensor, T: int, B: int, N: int) -> Tensor:
-    """(T * B * N, ...) to (T, B, N, ...)."""
+    """Part the axes of time, batch and agents again, which gives (T, B, N, ...).
+
+    Args:
+        x: A (T * B * N, ...) tensor.
+        T: The number of steps.
+        B: The size of the batch.
+        N: The number of agents.
+    """
     return _split_axis(x, 0, (T, B, N))
 
 
@@ -65,6 +90,11 @@ def concat_agent_id_to_obs(obs: Tensor, agent_id: int, N: int) -> Tensor:
 
     A vector gets a one-hot id in front. An (H, W) or (H, W, C) image gets a first channel filled with
     `(agent_id + 0.5) / N`. The result is floating point.
+
+    Args:
+        obs: A vector or an image.
+        agent_id: The agent's number, from 0.
+        N: The number of agents.
     """
     if not 0 <= agent_id < N:
         raise InputError(f"agent_id is {agent_id}, but should be 0 to {N - 1}")
@@ -72,15 +102,23 @@ def concat_agent_id_to_obs(obs: Tensor, agent_id: int, N: int) -> Tensor:
 
 
 def batch_concat_agent_id_to_obs(obs: Tensor) -> Tensor:
-    """Mark each of (B, T, N, ...) observations with its agent, as `concat_agent_id_to_obs` does."""
+    """Mark each observation with its agent, as `concat_agent_id_to_obs` does.
+
+    Args:
+        obs: (B, T, N, ...) vectors or images.
+    """
     each = obs.unbind(dim=2)
     return torch.stack([_with_id(own, agent, len(each), leading=2) for agent, own in enumerate(each)], dim=2)
 
 
 def unroll_rnn(rnn: Any, inputs: Tensor, resets: Tensor) -> Tensor:
-    """The (T, B, ...) outputs of `y, state = rnn(x, state)`, starting from `rnn.initial_state(B)`.
+    """Run a recurrent network over a sequence, and return its (T, B, ...) outputs.
 
-    A true `resets[t, b]` restarts row `b` of the state, a tensor or a tuple of them, after step `t`.
+    Args:
+        rnn: It is called as `y, state = rnn(x, state)`, starting from `rnn.initial_state(B)`. The state is a tensor or
+            a tuple of them.
+        inputs: A (T, B, ...) tensor.
+        resets: (T, B) flags. A true `resets[t, b]` restarts row `b` of the state after step `t`.
     """
     if resets.shape != inputs.shape[:2]:
         raise InputError(f"resets has the shape {tuple(resets.shape)}, but (T, B) is {tuple(inputs.shape[:2])}")
@@ -95,7 +133,14 @@ def unroll_rnn(rnn: Any, inputs: Tensor, resets: Tensor) -> Tensor:
 
 
 def gather(values: Tensor, indices: Tensor, axis: int = -1, keepdims: bool = False) -> Tensor:
-    """One entry along `axis` for each index; `indices` has the shape of `values` without that axis."""
+    """Pick one entry along an axis for each index.
+
+    Args:
+        values: The tensor to pick from.
+        indices: It has the shape of `values` without `axis`.
+        axis: The axis that the indices count along.
+        keepdims: Whether the result keeps that axis, with a length of 1.
+    """
     picked = torch.take_along_dim(values, torch.as_tensor(indices).long().unsqueeze(axis), dim=axis)
     return picked if keepdims else picked.squeeze(axis)
 

@@ -103,7 +103,12 @@ class Agent:
         return self._policy.critic.target
 
     def act(self, state: ArrayLike, add_noise: bool = True) -> np.ndarray:
-        """The action for one observation. With noise, it is random until the warm-up is over."""
+        """The action for one observation, within the bounds.
+
+        Args:
+            state: The flat observation.
+            add_noise: Whether to explore. The action is then random until the warm-up is over.
+        """
         observation = as_row("state", state, self.state_size)
         self._policy.actor.reattach()
         action = self._agent.act(observation) if add_noise else self._agent.player.act(observation)
@@ -118,7 +123,16 @@ class Agent:
         terminated: bool,
         truncated: bool = False,
     ) -> None:
-        """Remember a step and learn. `terminated` is a true end, and `truncated` a time limit."""
+        """Store a step, and make the updates that are due.
+
+        Args:
+            state: The observation before the step.
+            action: The action taken there, in the units that `act` gives.
+            reward: The reward for it.
+            next_state: The observation after the step.
+            terminated: Whether the task itself ended, so that no value follows.
+            truncated: Whether a time limit ended the episode.
+        """
         action = self._scale.from_env(as_row("action", action, self.action_size))
         step = single_step(self._agent.team, state, action, reward, next_state, terminated, truncated)
         for part in self._policy.parts.values():
@@ -195,7 +209,14 @@ class Agent:
 
 
 def persist_experiment(t_experiment: PathLike, i_episode: int, agent: Agent, scores: Iterable[Any]) -> None:
-    """Write the episode's actor, critic and scores into the folder `t_experiment`."""
+    """Write a checkpoint: the actor, the critic and the scores.
+
+    Args:
+        t_experiment: The folder, such as the one that `setup_experiment` gave.
+        i_episode: The episode's number, which goes into the files' names.
+        agent: The agent whose actor and critic are written.
+        scores: Each episode's score so far. An array counts by its mean.
+    """
     folder = as_path(t_experiment)
     floats = [float(np.mean(score)) for score in scores]
     write_set(folder, int(i_episode), snapshot(agent.actor_local), snapshot(agent.critic_local), floats)
@@ -203,6 +224,12 @@ def persist_experiment(t_experiment: PathLike, i_episode: int, agent: Agent, sco
 
 
 def load_pretrained(agent: Agent, fname_actor: PathLike, fname_critic: PathLike | None = None) -> Agent:
-    """Load the local and target networks. If the files have another architecture, the agent takes it."""
+    """Load weights into an agent's local and target networks, and return the agent.
+
+    Args:
+        agent: The agent. If the files have another architecture, it gets new modules.
+        fname_actor: The actor's weights file, ours or someone else's.
+        fname_critic: The critic's, if there is one.
+    """
     agent._start_from(open_saved(fname_actor, fname_critic))
     return agent

@@ -18,11 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_columns("--inputs", "what the controller sets, by name or by number from 0", required=True)
     add_columns("--outputs", "what was measured", required=True)
     add_columns("--disturbances", "what was measured and acts on the plant, but cannot be set")
-    parser.add_argument("--time", metavar="COLUMN", help="by default it is found")
-    parser.add_argument("--step-seconds", type=float, metavar="S", help="the step, or one to resample to")
-    parser.add_argument("--check", nargs="+", action="extend", metavar="LOG", help="by default, the log's last fifth")
+    parser.add_argument("--time", metavar="COLUMN", help="the column of times (default: found by its name or content)")
+    parser.add_argument("--step-seconds", type=float, metavar="S", help="the sample time (default: that of the log)")
+    parser.add_argument(
+        "--check", nargs="+", action="extend", metavar="LOG", help="test the twin on these (default: the last fifth)"
+    )
     add_columns("--check-inputs", "the check's inputs, if their names differ; they may be in the log's own file")
-    add_columns("--check-outputs", "likewise")
+    add_columns("--check-outputs", "the same for its outputs")
     parser.add_argument("--out", required=True, metavar="FILE.twin", help="its figure is written beside it")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 

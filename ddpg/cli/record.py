@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_weights_arguments(parser)
     add_episode_arguments(parser)
-    parser.add_argument("--out", required=True, metavar="DIR", help="the data set's folder")
+    parser.add_argument("--out", required=True, metavar="PATH", help="the data set's folder, or a .csv file")
     parser.add_argument("--noise", type=float, default=0.0, metavar="SIGMA", help="on the [-1, 1] action scale")
 
 

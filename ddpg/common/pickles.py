@@ -14,7 +14,12 @@ from ddpg.errors import DamagedFileError, InputError, summarize
 
 
 def pkl_dump(data: Any, fname: PathLike) -> None:
-    """Pickle `data` into the file `fname`, all or nothing."""
+    """Write a pickle, all or nothing.
+
+    Args:
+        data: Anything that can be pickled.
+        fname: The file to write.
+    """
     write_atomically(fname, pickle.dumps(data, protocol=4))
 
 

@@ -374,7 +374,29 @@ class DataConfig(Section):
 
 
 class Config(Section):
-    """All the settings of a run. Every one is optional: `Config(agent={"algorithm": "td3"})`."""
+    """All the settings of a run. Every one is optional: `Config(agent={"algorithm": "td3"})`.
+
+    From `env` on, each argument is a dict of settings, which docs/configuration.md lists.
+
+    Args:
+        seed: Decides all random numbers of training.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        backend: "auto" compiles the update where it can, "fused" insists on that, and "torch" never does.
+        threads: The most threads that an update uses, or "auto".
+        cuda_graph: Whether a GPU replays each update as a CUDA graph.
+        tensorboard: Whether the metrics are also written for TensorBoard.
+        env: The plant, and how it is made, wrapped and varied.
+        control: The control task: set-points, limits and tolerances.
+        agent: The algorithm, and its rates and weights.
+        model: The networks.
+        noise: The noise that training adds to the actions.
+        replay: The store of past steps.
+        training: How training starts, and when it ends.
+        evaluation: The episodes that choose the best weights.
+        checkpoint: How often numbered weights are written, and how many are kept.
+        multi_agent: A team's critics and policies.
+        data: Recorded episodes to read, or to write.
+    """
 
     seed: Seed = 0
     device: Word[Annotated[str, AfterValidator(_device)]] = "auto"

@@ -38,7 +38,11 @@ class Document:
 
 
 def load_cfg(filepath: PathLike = "./config.yaml") -> dict[Any, Any]:
-    """Read the YAML mapping in the file `filepath` as a plain dict."""
+    """Read a YAML mapping as a plain dict.
+
+    Args:
+        filepath: The file. Its keys need not be settings.
+    """
     document = read_document(filepath)
     if document.problems:
         raise InputError("\n".join(document.problems))
@@ -46,9 +50,11 @@ def load_cfg(filepath: PathLike = "./config.yaml") -> dict[Any, Any]:
 
 
 def yaml_dump(data: Any, fname: PathLike) -> None:
-    """Write `data` to the file `fname`, so that `load_cfg` reads it back equal.
+    """Write a YAML file that `load_cfg` reads back equal.
 
-    Tuples and arrays become lists, and paths become text.
+    Args:
+        data: A mapping. Tuples and arrays in it become lists, and paths become text.
+        fname: The file to write.
     """
     text = yaml.dump(plain(data), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
     write_atomically(fname, text.encode(), durable=True)

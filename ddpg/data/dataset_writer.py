@@ -81,7 +81,11 @@ class DatasetWriter(OutputWriter):
             self._write_metadata()
 
     def write(self, episode: Episode) -> None:
-        """Append an episode. The data set on disk is whole before and after."""
+        """Append an episode. The data set on disk is whole before and after.
+
+        Args:
+            episode: A finished one, in the environment's units.
+        """
         missing = self._missing_in_spare
         self._missing_in_spare = None  # a failure leaves no trusted spare
         if missing is None:

@@ -76,7 +76,11 @@ class OutputWriter:
         self.ioctx = ioctx
 
     def write(self, episode: Episode) -> None:
-        """Store one finished episode, in the environment's units."""
+        """Store one finished episode.
+
+        Args:
+            episode: Its observations and actions are in the environment's units.
+        """
         raise NotImplementedError
 
     def close(self) -> None:

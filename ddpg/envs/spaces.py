@@ -161,7 +161,11 @@ def team_of(by_agent: Mapping[str, AgentSpaces], solo: bool, state_size: int = 0
 
 
 def get_state_action_sizes(env: Any) -> tuple[int, int]:
-    """The flattened sizes of one environment's observation and action."""
+    """The flattened sizes of one environment's observation and action.
+
+    Args:
+        env: A single agent's Gymnasium environment, or a vector of them. Its spaces may be nested.
+    """
     if isinstance(env, gymnasium.vector.VectorEnv) or hasattr(env, "single_action_space"):
         observation = env.single_observation_space
         action = env.single_action_space

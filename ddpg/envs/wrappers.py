@@ -17,7 +17,12 @@ __all__ = ["DelayAction", "KeepObservations", "Pixels", "RepeatAction", "SensorN
 
 
 class KeepObservations(gymnasium.ObservationWrapper[Any, Any, Any], RecordConstructorArgs):
-    """Hides all of a vector observation but the entries at `indices`."""
+    """Hides all but some entries of a vector observation.
+
+    Args:
+        env: The environment to wrap.
+        indices: The entries to keep, counted from 0.
+    """
 
     def __init__(self, env: gymnasium.Env[Any, Any], indices: Sequence[int]) -> None:
         RecordConstructorArgs.__init__(self, indices=indices)
@@ -37,7 +42,13 @@ class KeepObservations(gymnasium.ObservationWrapper[Any, Any, Any], RecordConstr
 
 
 class Pixels(gymnasium.ObservationWrapper[Any, Any, Any], RecordConstructorArgs):
-    """Replaces the observation with the rendered picture, `size` pixels square."""
+    """Replaces the observation with the rendered picture.
+
+    Args:
+        env: The environment to wrap, whose `render_mode` must be "rgb_array".
+        size: The picture's width and height, in pixels.
+        grayscale: Whether it has one channel in place of three.
+    """
 
     def __init__(self, env: gymnasium.Env[Any, Any], size: int = 64, grayscale: bool = False) -> None:
         RecordConstructorArgs.__init__(self, size=size, grayscale=grayscale)
@@ -54,7 +65,12 @@ class Pixels(gymnasium.ObservationWrapper[Any, Any, Any], RecordConstructorArgs)
 
 
 class RepeatAction(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """Holds each action for this many `steps`, or until the episode ends, and sums their rewards."""
+    """Holds each action for several steps, or until the episode ends, and sums their rewards.
+
+    Args:
+        env: The environment to wrap.
+        steps: How many steps an action is held for.
+    """
 
     def __init__(self, env: gymnasium.Env[Any, Any], steps: int) -> None:
         RecordConstructorArgs.__init__(self, steps=steps)
@@ -74,7 +90,13 @@ class RepeatAction(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs)
 
 
 class DelayAction(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
-    """Each action takes effect `steps` late. If `observed`, those under way follow the observation, oldest first."""
+    """Adds dead time to the actions.
+
+    Args:
+        env: The environment to wrap.
+        steps: How late each action takes effect. Until the first does, the plant gets 0 or the nearest bound.
+        observed: Whether the actions under way are appended to the observation, oldest first.
+    """
 
     def __init__(self, env: gymnasium.Env[Any, Any], steps: int, observed: bool = True) -> None:
         RecordConstructorArgs.__init__(self, steps=steps, observed=observed)
@@ -106,7 +128,12 @@ class DelayAction(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
 
 class SensorNoise(gymnasium.ObservationWrapper[Any, Any, Any], RecordConstructorArgs):
-    """Adds Gaussian noise of the deviation `sigma`, in the observation's units: one number, or one for each entry."""
+    """Adds Gaussian noise to the observation.
+
+    Args:
+        env: The environment to wrap.
+        sigma: The standard deviation, in the observation's units: one number, or one for each entry.
+    """
 
     def __init__(self, env: gymnasium.Env[Any, Any], sigma: float | Sequence[float]) -> None:
         RecordConstructorArgs.__init__(self, sigma=sigma)

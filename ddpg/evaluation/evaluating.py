@@ -51,7 +51,8 @@ def evaluate(
         critic: A weights file, whose estimates are compared with the returns that follow.
         env: The plant's name, or a function that makes it. By default it is that of `config`, or else the one that
             the weights were trained on.
-        config: Settings for the plant. It also vouches for your own networks and wrappers.
+        config: Settings for the plant. Your own networks and wrappers are imported only if it names them, or if
+            `actor` is a run's folder.
         episodes: How many to play.
         seed: Episode `i` starts from `reset(seed=seed + i)`.
         against: Your own controller, which plays the same episodes: a function, a class or its `module:name`.

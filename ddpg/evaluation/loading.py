@@ -39,7 +39,8 @@ def load(path: PathLike, *, env: str | Factory | None = None, config: ConfigSour
     Args:
         path: A weights file, or a run's folder.
         env: The environment, for someone else's weights.
-        config: It vouches for a network of your own. Its `env.controller_at` and `control` replace the run's.
+        config: The run's settings, if `path` is a file with a network of your own, since a file alone cannot have
+            your class imported. Its `env.controller_at` and `control` replace the run's.
     """
     deployments = Source(make_playable(open_saved(path), env, config), env, config).deployments()
     for sentence in deployments[0].boundary.sentences():

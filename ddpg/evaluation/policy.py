@@ -30,7 +30,11 @@ class Policy:
         }
 
     def __call__(self, observation: Any) -> Any:
-        """The action for this step. On a NaN or an infinity, it is the last action or the safe one."""
+        """The action for this step. On a NaN or an infinity, it is the last action or the safe one.
+
+        Args:
+            observation: The plant's, in its own units, followed by any set-points that training drew.
+        """
         actions = {name: self._members[name].act(own) for name, own in self._by_agent(observation).items()}
         return actions[SOLO] if self._is_solo else actions
 
@@ -61,7 +65,11 @@ class Policy:
             self._members[name].start(own, actions[name])
 
     def applied(self, action: Any) -> None:
-        """Say that the plant got `action` in place of the last one, as from an interlock or an operator."""
+        """Say that something else was sent in place of the last action, as by an interlock or an operator.
+
+        Args:
+            action: What the plant got, in its own units.
+        """
         for name, own in self._by_agent(action).items():
             self._members[name].applied(own)
 

@@ -84,7 +84,7 @@ def identify(
         step_seconds: The step of a log without times. One with times is resampled to it.
         check: Other logs, on which the twin is checked. By default the log's last fifth is kept for that.
         check_inputs: The check's inputs, if their names differ. Without `check`, they are looked for in `logs`.
-        check_outputs: Likewise.
+        check_outputs: The same for the check's outputs.
         on_progress: Is called with the fraction done, and a few words.
     """
     file = as_path(out)

@@ -32,7 +32,15 @@ class _Steps(NamedTuple):
 
 
 class Batch(_Steps):
-    """The steps that an `Update` learns from. It unpacks into its five fields, and has `info` beside them."""
+    """The steps that an `Update` learns from. It unpacks into its five fields, and has `info` beside them.
+
+    Args:
+        observation: (row, feature). With a team or memory it is opaque, and only the networks can read it.
+        action: (row, action), in [-1, 1].
+        reward: (row, 1), summed over up to `agent.n_step` steps.
+        discount: (row, 1), the weight of the next value. It is 0 only after a true end.
+        next_observation: The observation after those steps.
+    """
 
     info: Info = Info()  # summed over up to n steps, as the reward is
 

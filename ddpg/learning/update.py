@@ -18,6 +18,7 @@ class Update:
 
     A row is one agent's step. The learner takes a loss's mean over the rows that count, and does Adam's steps and the
     soft updates of the targets. `__init__` takes no arguments: each entry of `agent.update_kwargs` is an attribute.
+    The `batch` that `target` and the two losses get is a `ddpg.Batch` of steps from the replay.
     """
 
     actor: ActorOfRows  # observations to (row, action) in [-1, 1]
@@ -55,26 +56,47 @@ class Update:
         return self._add_preactivation_term(loss, preactivation)
 
     def explore(self, observation: Any) -> Tensor:
-        """Training's actions after the warm-up: (row, action). Unless it is overridden, `noise` is added to them."""
+        """Training's actions after the warm-up: (row, action). Unless it is overridden, `noise` is added to them.
+
+        Args:
+            observation: (row, feature), with a row for each acting agent.
+        """
         return self.actor(observation)
 
     def smooth(self, action: Tensor) -> Tensor:
-        """A (row, action) target action with TD3's clipped noise, which is drawn once an update."""
+        """Add TD3's clipped noise, which is drawn once an update, to a target action.
+
+        Args:
+            action: (row, action), in [-1, 1].
+        """
         if self.settings.target_noise:
             clip = self.settings.target_noise_clip
             action = action + (self.settings.target_noise * self._rows.noise).clamp(-clip, clip)
         return action.clamp(-1, 1)
 
     def squash(self, value: Tensor) -> Tensor:
-        """knee * asinh(value / knee), by which large errors count relatively; without `model.value_knee`, the value."""
+        """knee * asinh(value / knee), by which large errors count relatively.
+
+        Args:
+            value: A critic's value or target. Without `model.value_knee`, it is returned as it is.
+        """
         return self._rows.scale.squash(value)
 
     def mean(self, values: Tensor) -> Tensor:
-        """The mean of (row, ...) `values`, without absent agents and padding."""
+        """The mean over the rows, without absent agents and padding.
+
+        Args:
+            values: (row, ...).
+        """
         return self._rows.mean(values)
 
     def log(self, name: str, values: Tensor | float) -> None:
-        """Add the mean of `values` to the column `name` of metrics.csv and TensorBoard."""
+        """Add a value to a column of metrics.csv and TensorBoard.
+
+        Args:
+            name: The column's name.
+            values: A number, or a (row, ...) tensor, whose mean counts.
+        """
         self._rows.log(name, values)
 
     # For `__init__`: what else is trained.

@@ -101,14 +101,24 @@ class Actor(nn.Module):
         self.mlp = MLP([self.perception.size, *hidden, action_size], activation, norms=norms)
 
     def preactivation(self, observation: Tensor | Window[Tensor]) -> Tensor:
-        """The action before tanh squashes it."""
+        """The action before tanh squashes it.
+
+        Args:
+            observation: (..., state_size).
+        """
         return self._head(self.perception(observation))
 
     def forward(self, observation: Tensor | Window[Tensor]) -> Tensor:
         return self.preactivation(observation).tanh()
 
     def step(self, observation: Tensor, previous_action: Tensor, state: Any) -> tuple[Tensor, Any]:
-        """With memory: the action for one step, and the memory's next state."""
+        """With memory: the action for one step, and the memory's next state.
+
+        Args:
+            observation: (batch, state_size).
+            previous_action: (batch, action_size), in [-1, 1].
+            state: The memory's state after the step before.
+        """
         features, state = self.perception.step(observation, previous_action, state)
         return self._head(features).tanh(), state
 
@@ -167,5 +177,9 @@ class Critic(BaseCritic):
 
 
 def get_model_parameters(model_list: Iterable[nn.Module]) -> list[nn.Parameter]:
-    """The parameters of all the modules in `model_list`, as one list."""
+    """The parameters of several modules, as one list.
+
+    Args:
+        model_list: Torch modules.
+    """
     return [parameter for model in model_list for parameter in model.parameters()]

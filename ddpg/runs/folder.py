@@ -97,7 +97,11 @@ def new_folder() -> Path:
 
 
 def setup_experiment(cfg: Any) -> str:
-    """Make `experiments/<time>/` with `cfg` as its config.yaml, and return its path."""
+    """Make the folder `experiments/<time>/`, and return its path.
+
+    Args:
+        cfg: A dict or a `Config`, which becomes the folder's config.yaml.
+    """
     content = plain(cfg, "the config")
     folder = new_folder()
     yaml_dump(content, folder / CONFIG)
@@ -154,7 +158,11 @@ def policy_folders(folder: Path) -> list[Path]:
 
 
 def find_checkpoint_dir(search_dir: PathLike | None) -> Path | None:
-    """The most recently checkpointed folder at any depth, or None."""
+    """The most recently checkpointed folder, or None.
+
+    Args:
+        search_dir: The folder to search, at any depth.
+    """
     return None if search_dir is None else _newest(as_path(search_dir), _checkpoint_files)
 
 
@@ -176,9 +184,13 @@ def find_run(path: PathLike | None, resumable: bool = False) -> Path:
 
 
 def get_policy_mapping_fn(checkpoint_dir: PathLike | None, num_agents: int) -> Callable[..., str]:
-    """Deals `num_agents` agents over a run's policies in turn.
+    """A function that deals agents over a run's policies in turn.
 
-    The function takes an agent's place in `possible_agents`, or a name such as `agent_2`.
+    It takes an agent's place in `possible_agents`, or a name such as `agent_2`, and returns its policy's name.
+
+    Args:
+        checkpoint_dir: A team's run. Without one that has `policies/`, agent `i` gets `policy_<i>`.
+        num_agents: The size of the team that is to play.
     """
     folder = None if checkpoint_dir is None else as_path(checkpoint_dir)
     names = [policy.name for policy in policy_folders(folder)] if folder else []

@@ -1,4 +1,4 @@
-"""What a run says of itself when it ends, in plain words. docs/auto.md lists each finding with its rule."""
+"""What a run says of itself when it ends, in plain words. docs/troubleshooting.md explains each finding."""
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence

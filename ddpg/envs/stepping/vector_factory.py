@@ -35,7 +35,15 @@ def make_vec(
     vector_kwargs: dict[str, Any] | None = None,
     **kwargs: Any,
 ) -> VectorEnv:
-    """`num_envs` copies of a Gymnasium task or a PettingZoo module; `make_vec(env.spec)` builds it again."""
+    """Make a Gymnasium vector environment from copies of a task, for one agent or a team.
+
+    Args:
+        id: A registered id, a PettingZoo module or an `EnvSpec`. A vector's own `spec` builds it again.
+        num_envs: The number of copies.
+        vectorization_mode: "sync", the default, steps them in this process. "async" gives each a process.
+        vector_kwargs: Gymnasium's `autoreset_mode` and `observation_mode`.
+        **kwargs: They are passed to each copy.
+    """
     if not isinstance(id, str | EnvSpec):
         raise InputError(f"id should be a str or an EnvSpec, not {id!r}")
     spec = portable(find_spec(id) if isinstance(id, str) else id)
