@@ -1,4 +1,4 @@
-# The water tank of tank.py; docs/controllers.md takes it from here to C.
+# The water tank of tank.py; docs/evidence.md compares its policy with the PI controller.
 base: auto
 env:
   id: examples.tank:Tank
