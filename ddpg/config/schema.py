@@ -13,12 +13,14 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
+    ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
 )
 
 from ddpg.common.activations import ACTIVATIONS
 from ddpg.common.columns import column_name
+from ddpg.config.problems import settings_error
 
 AUTO = "auto"
 SAMPLER = "sampler"
@@ -208,7 +210,11 @@ class Section(BaseModel):
     def __setattr__(self, name: str, value: Any) -> None:
         if self._is_frozen:
             raise TypeError(f"{name} is frozen once the config has been read; `changed` gives a copy")
-        super().__setattr__(name, value)
+        try:
+            super().__setattr__(name, value)
+        except ValidationError as error:
+            known = settings(Config()) if isinstance(self, Config) else type(self).model_fields
+            raise settings_error(error, {name: value}, known) from None
 
 
 class WrapperConfig(Section):
@@ -374,7 +380,29 @@ class DataConfig(Section):
 
 
 class Config(Section):
-    """All the settings of a run. Every one is optional: `Config(agent={"algorithm": "td3"})`."""
+    """All the settings of a run. Every one is optional: `Config(agent={"algorithm": "td3"})`.
+
+    From `env` on, each argument is a dict of settings, which docs/configuration.md lists.
+
+    Args:
+        seed: Decides all random numbers of training.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        backend: "auto" compiles the update where it can, "fused" insists on that, and "torch" never does.
+        threads: The most threads that an update uses, or "auto".
+        cuda_graph: Whether a GPU replays each update as a CUDA graph.
+        tensorboard: Whether the metrics are also written for TensorBoard.
+        env: The plant, and how it is made, wrapped and varied.
+        control: The control task: set-points, limits and tolerances.
+        agent: The algorithm, and its rates and weights.
+        model: The networks.
+        noise: The noise that training adds to the actions.
+        replay: The store of past steps.
+        training: How training starts, and when it ends.
+        evaluation: The episodes that choose the best weights.
+        checkpoint: How often numbered weights are written, and how many are kept.
+        multi_agent: A team's critics and policies.
+        data: Recorded episodes to read, or to write.
+    """
 
     seed: Seed = 0
     device: Word[Annotated[str, AfterValidator(_device)]] = "auto"
@@ -393,6 +421,12 @@ class Config(Section):
     checkpoint: CheckpointConfig = CheckpointConfig()
     multi_agent: MultiAgentConfig = MultiAgentConfig()
     data: DataConfig = DataConfig()
+
+    def __init__(self, /, **sections: Any) -> None:
+        try:
+            super().__init__(**sections)
+        except ValidationError as error:
+            raise settings_error(error, sections, settings(Config())) from None
 
 
 def settings(config: Config) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The base classes of readers and writers, and the context that they are built from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,7 @@ class InputReader:
 
     observation_space: Any = None  # for a team, a dict by agent; likewise the next
     action_space: Any = None
+    names: tuple[Sequence[str], Sequence[str]] = ((), ())  # of one agent's flat observations, and of its actions
     actions_normalized: bool | None = None  # whether actions are on the [-1, 1] scale, if it knows
     ends_are_ambiguous = False  # whether `terminated` may also stand for a time limit
 
@@ -76,7 +77,11 @@ class OutputWriter:
         self.ioctx = ioctx
 
     def write(self, episode: Episode) -> None:
-        """Store one finished episode, in the environment's units."""
+        """Store one finished episode.
+
+        Args:
+            episode: Its observations and actions are in the environment's units.
+        """
         raise NotImplementedError
 
     def close(self) -> None:

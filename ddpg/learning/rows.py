@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,7 +33,15 @@ class _Steps(NamedTuple):
 
 
 class Batch(_Steps):
-    """The steps that an `Update` learns from. It unpacks into its five fields, and has `info` beside them."""
+    """The steps that an `Update` learns from. It unpacks into its five fields, and has `info` beside them.
+
+    Args:
+        observation: (row, feature). With a team or memory it is opaque, and only the networks can read it.
+        action: (row, action), in [-1, 1].
+        reward: (row, 1), summed over up to `agent.n_step` steps.
+        discount: (row, 1), the weight of the next value. It is 0 only after a true end.
+        next_observation: The observation after those steps.
+    """
 
     info: Info = Info()  # summed over up to n steps, as the reward is
 
@@ -111,8 +120,8 @@ class Rows(Unwatched):
     def log(self, name: str, values: Tensor | float) -> None:
         self.means.check_name(name)
         device = self.means.sums.device
-        if isinstance(values, int | float):
-            values = torch.full((), values, device=device)  # a CUDA graph can hold this, but no copy from the host
+        if isinstance(values, int | float | np.number):
+            values = torch.full((), float(values), device=device)  # a CUDA graph can hold this, but no copy to the GPU
         self.means.add(name, self.mean(torch.as_tensor(values, device=device).detach().float()))
 
     def _observations(self, joint: replay.Batch[Tensor], action: Tensor) -> tuple[Any, Any]:
