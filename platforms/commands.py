@@ -1,11 +1,13 @@
 """The README's commands, on tiny budgets."""
 
+import re
 import shutil
 
 from platforms import host
 from platforms.budget import SHORT
 from platforms.system import Failure, System
 
+RUN = "experiments/pendulum"
 SELF_TEST = '#include "{name}.h"\nint main(void) {{ return {name}_self_test(); }}\n'
 
 
@@ -13,8 +15,8 @@ def task(system: System) -> None:
     """Train on a Gymnasium task, play the result and plot it."""
     for script in ("train.py", "evaluate.py", "plot.py"):
         shutil.copy(system.checkout / script, system.folder)
-    system.run(f"python train.py --env Pendulum-v1 --set {SHORT} backend=fused")
-    system.run("python evaluate.py --episodes 2")
+    system.run(f"python train.py --env Pendulum-v1 --out {RUN} --set {SHORT} backend=fused")
+    system.run(f"python evaluate.py --actor {RUN}/best_actor.pth --critic {RUN}/best_critic.pth --episodes 2")
     system.run("python plot.py --out scores.png")
     _require_text(system, "scores.png", "PNG")
 
@@ -36,10 +38,13 @@ def log(system: System) -> None:
 
 
 def study(system: System) -> None:
-    """List the presets, and compare two algorithms in worker processes."""
-    system.run("ddpg presets")
-    system.run(f"ddpg study --config pendulum --seeds 1 --vary agent.algorithm=ddpg,td3 --out study --set {SHORT}")
-    _require_text(system, "study/summary.csv", "td3")
+    """Compare the README's own loss with the built-in one, in worker processes."""
+    readme = (system.checkout / "README.md").read_text("utf-8")
+    (system.folder / "idea.py").write_text(re.findall(r"(?s)# idea.py\n(.*?)```", readme)[0])
+    system.run(
+        f"ddpg study --config pendulum --seeds 1 --vary agent.update=null,idea:Absolute --out study --set {SHORT}"
+    )
+    _require_text(system, "study/summary.csv", "idea:Absolute")
 
 
 def _export_and_try(system: System, name: str) -> None:
