@@ -102,6 +102,8 @@ def test_pointwise_functions_on_ordinary_and_special_numbers(name):
     x = x if name != "remainder" else x[x.abs() < 100][:, None]
     case = Case(POINTWISE[name], torch.cat([x, 2 * torch.randn(200, 1)]))
     (value, gradient, x), (our_value, our_gradient, _) = case.results()
+    if name == "erf":  # on ARM, torch's own is wrong by 1e-7 in single precision, which near 0 is all of it
+        value = x.double().erf().float()
     # Eager torch itself gives NaN or a number at an infinite input, depending on the processor.
     is_compared = x.isfinite() | (name != "gelu")
     torch.testing.assert_close(
