@@ -11,12 +11,13 @@ from platforms.budget import SMALL
 from platforms.system import Failure, System
 
 TRAIN = f"python -m ddpg train --config pendulum --set {SMALL} backend=fused"
-EPISODES = 3  # before each stop; the warm-up is shorter
-MOST_SECONDS = 1800  # for those, under emulation on a busy machine
+CHECKPOINTS = "scores_*.pkl"  # the last file of each
+MOST_SECONDS = 1800  # until a checkpoint, under emulation on a busy machine
 
 
 def resume(system: System) -> None:
     """Press Ctrl-C, resume, kill, resume, and compare."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # or, from a background job, commands would ignore it
     broken = system.folder / "broken"
     if _stop(system, f"{TRAIN} training.steps=1e9 --out broken", broken, signal.SIGINT) != 130:
         raise Failure("Ctrl-C should end a run with status 130")
@@ -32,13 +33,13 @@ def resume(system: System) -> None:
 
 
 def _stop(system: System, line: str, run: Path, number: signal.Signals) -> int:
-    """Signal a command after some more episodes, as a terminal would, and return its status."""
-    awaited = run / f"scores_{len(list(run.glob('scores_*.pkl'))) + EPISODES}.pkl"
+    """Signal a command after its next checkpoint, as a terminal would, and return its status."""
+    earlier = set(run.glob(CHECKPOINTS))
     deadline = time.monotonic() + MOST_SECONDS
     with system.start(system.words(line)) as process:
-        while not awaited.exists():
+        while set(run.glob(CHECKPOINTS)) <= earlier:
             if process.poll() is not None or time.monotonic() > deadline:
-                raise Failure(f"the run did not write {awaited.name}")
+                raise Failure("the run wrote no checkpoint")
             time.sleep(0.02)
         os.killpg(process.pid, number)
         return process.wait(MOST_SECONDS)
