@@ -57,11 +57,12 @@ def test_every_kernel_can_be_emitted_for_arm(name):
     assert kinds >= {"OnRows", "OnCells", "FoldRows", "FoldCells", "Total", "Transfer", "Layer", "Transpose", "Outer"}
     entries = [kind() for _, kind in inspect.getmembers(runtime, dataclasses.is_dataclass)]
     assert runtime.Follow() in entries
+    is_elf = name == "linux" or os.name == "nt"  # on Windows, llvmlite makes ELF for every target
     for kernel in (*kernels, *entries):
         module = module_of(kernel, "kernel", target, machine)
         module.verify()
         assert "x86" not in str(module)
-        assert machine.emit_object(module)[:4] == (b"\x7fELF" if name == "linux" else b"\xcf\xfa\xed\xfe")
+        assert machine.emit_object(module)[:4] == (b"\x7fELF" if is_elf else b"\xcf\xfa\xed\xfe")
 
 
 def run_in_pool(compiled, tensors, threads, runs=1):
