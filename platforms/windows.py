@@ -19,8 +19,8 @@ def prepare(home: Path) -> System:
         "WINEPREFIX": str(home / "wine"),
         "WINEDEBUG": "-all",
         "WINEPATH": f"{base};{base / 'Library' / 'bin'}",
-        # No .NET and no browser, and Microsoft's C library in place of Wine's.
-        "WINEDLLOVERRIDES": "mscoree=;mshtml=;ucrtbase=n,b",
+        # No .NET and no browser. Microsoft's C and C++ libraries, since Wine's crash on an error in a backward pass.
+        "WINEDLLOVERRIDES": "mscoree=;mshtml=;ucrtbase,vcruntime140,vcruntime140_1,msvcp140=n,b",
         "KMP_AFFINITY": "disabled",  # torch's OpenMP asks Wine about cores in a way that it cannot answer
         "LC_ALL": "C.UTF-8",
         "NUMBA_CACHE_DIR": str(home / "numba"),
