@@ -74,6 +74,19 @@ def test_a_nan_is_not_skipped():
     case.check()
 
 
+@pytest.mark.parametrize("tiling", TILINGS)
+def test_a_dead_unit_adds_nothing_even_through_an_infinite_weight(tiling):
+    case = network_with_dead_units(20, (20, 20), 0.5)
+    first, _, second, *_ = case.function
+    dead = first.bias < -50
+    _, usual = case.results(TILINGS[tiling])
+    second.weight.data[:, dead] = torch.inf
+    eager, compiled = case.results(TILINGS[tiling])
+    value = len(case.parameters)
+    assert eager[value].isnan().all()
+    assert torch.equal(compiled[value], usual[value])
+
+
 def test_a_layer_takes_in_the_relu_that_is_its_only_use():
     layer, x = nn.Linear(3, 5), torch.randn(20, 3)
     x[0, 0] = torch.nan

@@ -1,16 +1,21 @@
 """The README and the guides, block by block. docs/research.md has a file of its own."""
 
+import ast
+import inspect
+import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from ddpg.config import load_config
+from ddpg.training import findings, handover
 from ddpg.utils import load_cfg
 from examples.exchanger import Exchanger
 from tests.docs.pages import assert_the_caller_compiles, blocks, follow
-from tests.helpers import metric_rows
+from tests.helpers import ROOT, metric_rows
 from tests.identification.loops import hastily
 
 
@@ -75,6 +80,22 @@ def test_a_reward_of_ones_own_is_trained_on(capsys):
     follow(capsys, "docs/troubleshooting.md")
     (run,) = Path("experiments").iterdir()
     assert load_cfg(run / "config.yaml")["control"]["reward"] == "costs:reward"
+
+
+def test_the_findings_that_the_page_quotes_are_those_that_a_run_gives():
+    page = (ROOT / "docs" / "troubleshooting.md").read_text(encoding="utf-8")
+    quotes = [quote for cell in re.findall(r'(?m)^\| (".*?") \|', page) for quote in re.findall(r'"(.*?)"', cell)]
+    trees = [ast.parse(inspect.getsource(module)) for module in (findings, handover)]
+    texts = [str(node.value) for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)]
+    assert len(quotes) > 20
+    assert [quote for quote in quotes if not any(quote in text for text in texts)] == []
+
+
+def test_the_architecture_prints_each_stage_of_the_compiler(capsys):
+    (code,) = (text for language, text in blocks("docs/architecture.md") if language == "python")
+    exec(code, names := {})
+    assert "define void @first(" in capsys.readouterr().out
+    torch.testing.assert_close(names["y"], (names["x"] @ names["weight"]).relu())
 
 
 def test_the_tank_is_compared_with_its_pi_controller(capsys):

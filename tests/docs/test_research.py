@@ -15,9 +15,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import ddpg
 from ddpg.config import load_config
 from ddpg.utils import load_cfg
-from tests.helpers import ROOT, cli, metric_rows
+from tests.docs.pages import blocks
+from tests.helpers import cli, metric_rows
 
-BLOCKS = re.findall(r"(?ms)^```\w+\n(.*?)^```", (ROOT / "docs" / "research.md").read_text(encoding="utf-8"))
+BLOCKS = [text for language, text in blocks("docs/research.md") if language != "text"]
 # Each is named, so that a new block cannot go untested.
 NETS, SOFT, TRAIN, SAC, CONFIG, OBJECTS, AFTERWARDS, WANDB, MLFLOW, TD3, STUDY, NOTEBOOK, LATEX = BLOCKS
 SHORT = {"training.steps": 60, "training.warmup_steps": 20, "env.max_episode_steps": 20}
