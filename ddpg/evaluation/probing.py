@@ -118,13 +118,20 @@ def _probe_actor(
     """
     returns = np.zeros((len(readings) + 1, EPISODES))
     generator = np.random.default_rng(0)
+
+    def at_random(action: np.ndarray) -> np.ndarray:
+        return generator.uniform(-1, 1, action.shape).astype(np.float32)
+
+    def unless_nan(action: np.ndarray) -> np.ndarray:
+        if np.isnan(action).any():
+            raise DamagedFileError(f"{saved.path}: gives NaN for an action, as its numbers overflow")
+        return action
+
     for number, reading in enumerate([*readings, readings[0]]):
         player = _actors(saved, weights_of(reading), sampler.team).new_player()
-        at_random = (
-            (lambda a: generator.uniform(-1, 1, a.shape).astype(np.float32)) if number == len(readings) else None
-        )
+        alter = at_random if number == len(readings) else unless_nan
         for episode in range(EPISODES):
-            steps = islice(play(sampler, player, FIRST_EPISODE + episode, at_random), MOST_STEPS)
+            steps = islice(play(sampler, player, FIRST_EPISODE + episode, alter), MOST_STEPS)
             returns[number, episode] = sum(float(step.reward[0, 0]) for step in steps)
     *means, floor = returns.mean(axis=1)
 

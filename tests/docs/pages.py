@@ -20,7 +20,7 @@ def blocks(page):
     return re.findall(r"(?ms)^```(\w*)\n(.*?)^```", (ROOT / page).read_text(encoding="utf-8"))
 
 
-def follow(capsys, page, steps=STEPS):
+def follow(capsys, page, steps=STEPS, settings=()):
     """Save each block that begins with its file's name, and run all other code. Returns what the commands print."""
     shutil.copytree(ROOT / "examples", "examples", dirs_exist_ok=True)
     shutil.copy(ROOT / "config.yaml", ".")
@@ -30,7 +30,7 @@ def follow(capsys, page, steps=STEPS):
             Path(name[1]).write_text(text)
         elif language == "bash":
             lines = [line for line in text.replace("\\\n", "").splitlines() if not line.startswith(SET_UP)]
-            said += "".join(cli(capsys, *shortened(line, steps)).out for line in lines)
+            said += "".join(cli(capsys, *shortened(line, steps, settings)).out for line in lines)
         elif language == "python":
             exec(text, {})
         elif language == "c":
@@ -40,8 +40,8 @@ def follow(capsys, page, steps=STEPS):
     return said
 
 
-def shortened(line, steps):
-    """A command's words for `cli`, with the small budget in place of its own."""
+def shortened(line, steps, settings=()):
+    """A command's words for `cli`, with the small budget in place of its own. `settings` are added to training's."""
     line = re.sub(r"--minutes \S+", "", line)
     line = re.sub(r"--episodes \d+", "--episodes 2", line)
     line = re.sub(r"training\.steps=\d+", f"training.steps={steps}", line)
@@ -51,7 +51,7 @@ def shortened(line, steps):
     if "--resume" in words:
         words += ["--set", f"training.steps={2 * steps}"]
     elif name in ("train", "study"):
-        words += ["--set", *SHORT, f"training.steps={steps}"]
+        words += ["--set", *SHORT, *settings, f"training.steps={steps}"]
     if name == "study":
         words += ["--seeds", "1"]
     if name == "evaluate" and "--episodes" not in words:

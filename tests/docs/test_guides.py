@@ -59,8 +59,8 @@ def test_the_log_goes_to_c_and_its_controller_to_the_rig(capsys, monkeypatch):
 
     commands = []
     monkeypatch.setitem(sys.modules, "plc", simulated_plc(commands))
-    said = follow(capsys, "docs/rig.md", steps=400)
-    assert "the starting weights" in said
+    said = follow(capsys, "docs/rig.md", steps=400, settings=["evaluation.every_steps=1000"])
+    assert re.search("The best trained policy (beats|does not beat) the starting weights", said)
     assert "its teacher" in said
     assert commands[-1] == 0  # the class's close
 

@@ -90,6 +90,7 @@ def test_the_actor_refuses_a_layer_that_it_would_not_build():
         names["Actor"](3, 1, [8, 8, 8])
 
 
+@pytest.mark.usefixtures("real_study_figures")
 def test_the_study_gives_the_papers_files_and_never_mixes_old_code_with_new(capsys, in_this_process):
     pytest.importorskip("mujoco")
     one_seed = STUDY.replace("--seeds 5", "--seeds 1")

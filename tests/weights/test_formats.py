@@ -138,6 +138,16 @@ def test_a_poor_policy_that_scores_more_when_misread(caplog):
     assert "Read with relu, by assumption" in caplog.text
 
 
+def test_finite_weights_that_overflow_are_refused_by_their_files_name():
+    actor = nn.Sequential(nn.Linear(3, 2), nn.ReLU(), nn.Linear(2, 2), nn.ReLU(), nn.Linear(2, 1))
+    actor[0].bias.data[:] = 1e30
+    actor[2].weight.data[:] = 1e30
+    actor[4].weight.data[:] = torch.tensor([1, -1])
+    torch.save(actor.state_dict(), "huge.pth")
+    with pytest.raises(InputError, match=r"huge\.pth: gives NaN"):
+        ddpg.load("huge.pth", env=ENV)
+
+
 def test_fixed_scales_and_norms_in_unclear_places_are_refused_by_name():
     with pytest.raises(InputError, match="nl is diagonal"):
         ddpg.load(shared_file("weights/yong-reactor/Actor_ddpg.pkl"))
