@@ -170,10 +170,12 @@ def draw(
     _, _, _, _, status, age = store
     kept = 0
     while kept < len(rows):
-        for sample in range(kept, len(rows)):
+        # A priority's test takes the next random number after its row's, or a stored run would go on with other rows.
+        stop = kept + 1 if len(priorities) else len(rows)
+        for sample in range(kept, stop):
             rows[sample] = _any_row(rings, written, region, generator, recency)
             _prefetch_step(store, rows[sample])
-        for row in rows[kept:]:
+        for row in rows[kept:stop]:
             if len(priorities) and 0 < priorities[row] < _random(generator) * highest:
                 continue
             if _is_step(status, row) and (lookback == 0 or _room(age, rings, written, lookback, row)[0] >= 0):
