@@ -54,7 +54,9 @@ HELD_OUT = (
     "quadruped-walk",
     "InvertedDoublePendulum-v5",
 )
-TASKS = {name: _named(name, 3) for name in (*EIGHT, *NARROW, *HELD_OUT, "LunarLanderContinuous-v3", "BipedalWalker-v3")} | {
+TASKS = {
+    name: _named(name, 3) for name in (*EIGHT, *NARROW, *HELD_OUT, "LunarLanderContinuous-v3", "BipedalWalker-v3")
+} | {
     "Pendulum-v1": _named("Pendulum-v1", 0.5),
     "MountainCarContinuous-v0": _named("MountainCarContinuous-v0", 0.5),
     "FetchReach-v4": _named("gymnasium_robotics:FetchReach-v4", 1),
