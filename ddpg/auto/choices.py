@@ -1,12 +1,13 @@
-"""What `auto` stands for: the settings that follow from a survey. docs/auto.md gives the reasons."""
+"""What `auto` stands for: a recipe, and the settings that follow from the inputs and the budget.
+
+docs/auto.md gives the reasons.
+"""
 
 import logging
 import math
-from typing import Any
 
-import numpy as np
-
-from ddpg.auto.hidden_state import TIME_CONSTANTS
+from ddpg.auto import recipes
+from ddpg.auto.recipes import Values
 from ddpg.auto.survey import EPISODE_CUT, Survey
 from ddpg.common.words import two_figures
 from ddpg.config import FrozenConfig
@@ -15,19 +16,18 @@ from ddpg.envs.trials import SLOW_SECONDS
 
 log = logging.getLogger("ddpg")
 
-Values = dict[str, Any]  # by dotted key
-
 HOLD_SHARE = 1 / 3  # of a run, before its rates and noise begin to fall
 EVALUATION_SHARE = 0.15  # evaluations' steps for each step of training, which costs more than one of theirs
 _TESTING_SHARE = 0.01
 _QUICK_PACE = 2000  # steps a second, roughly
-_UPDATE_SECONDS = 0.001
+_UPDATE_SECONDS = 0.0003
+_INPUTS_PER_UPDATE = 150  # numbers observed, which cost as much again
 _HEAVY_UPDATE_SECONDS = 0.032  # on images, or on windows for a memory
+_LEAST_UPDATING_SECONDS = 40  # of a run whose steps are limited
+_MOST_UPDATES = 16
 _RIGS_UPDATES = 8  # times as many as a quick plant gets
 _RIGS_TRAINING_SHARE = 2 / 3  # of its commands, roughly
 _REPLAY_BYTES = 2e9
-_SHORTEST_HORIZON = 25  # steps, on a loop
-_LONGEST_HORIZON = 500
 
 
 def choose(config: FrozenConfig, survey: Survey) -> FrozenConfig:
@@ -91,21 +91,23 @@ def _two_figures(count: float) -> int:
 
 def _for_the_task(config: FrozenConfig, survey: Survey) -> Values:
     """Each later part overrides the earlier ones."""
-    values = _for_the_inputs(config, survey) | _for_the_rewards(config, survey)
-    if _is_steady_body(survey):
-        values |= _for_a_steady_body(survey)
+    values = _for_the_inputs(config, survey) | recipes.for_a_regulator(config, survey)
     uses_hindsight = values["replay.hindsight"] if "replay.hindsight" in config.undecided else config.replay.hindsight
     if uses_hindsight and survey.is_sparse and not survey.team.images:
-        values |= _for_sparse_goals(survey)
-    if survey.has_hidden_state or survey.task.loops or survey.task.max_change:
-        values |= _for_a_loop(config, survey, values["agent.gamma"])
+        values |= recipes.for_sparse_goals(survey)
+    elif not survey.is_regulator:
+        values |= recipes.for_gains(config, survey, values)
+    if survey.is_loop:
+        values |= recipes.for_a_loop(survey)
+    if survey.is_loop and _may_remember(config) and not survey.team.images:
+        values |= recipes.with_a_history(survey)
     if _is_taught(config, survey):
-        values |= _after_a_teacher()
+        values |= recipes.after_a_teacher()
     return values
 
 
 def _for_the_inputs(config: FrozenConfig, survey: Survey) -> Values:
-    """What follows from the observations, and from what a step and an update cost."""
+    """What follows from the observations."""
     team = survey.team
     has_memory = config.model.memory != "none"
     pixels = sum(image.stop - image.start for image in team.images)
@@ -113,28 +115,14 @@ def _for_the_inputs(config: FrozenConfig, survey: Survey) -> Values:
     is_shifted = any(config.env.observation_offset or ())
     hindsight = survey.has_goals and not has_memory and team.frames == 1 and not is_shifted
     row_bytes = pixels + 4 * (team.observation_size // team.frames - pixels + team.action_size)
-    update_seconds = _UPDATE_SECONDS
-    fewest_updates = 0.5
-    batch_size = 128
-    if pixels or has_memory:
-        update_seconds = _HEAVY_UPDATE_SECONDS
-        fewest_updates = 0.25
-        batch_size = 32 if pixels else 8
-    updates_per_step = max(survey.slow_seconds / update_seconds, fewest_updates)
-    if survey.is_rig:  # its step waits for a tick, which says nothing of what an update may cost
-        updates_per_step = _RIGS_UPDATES * fewest_updates
     return {
         "env.frame_stack": 3 if sees_only_pixels and not (has_memory or config.replay.hindsight) else 1,
         "env.history": [],
         "env.max_episode_steps": _time_limit(config, survey),
         "env.observation_offset": [] if hindsight or config.replay.hindsight else list(survey.offset),
-        "agent.batch_size": batch_size,
-        "model.actor_hidden": [64, 64],
-        "model.critic_hidden": [128, 128],
-        "replay.recency": 2.0,
+        "agent.batch_size": 32 if pixels else 8 if has_memory else 128,
         "replay.size": min(2_000_000, _two_figures(_REPLAY_BYTES / row_bytes)),
         "replay.hindsight": "future" if hindsight else False,
-        "training.updates_per_step": min(updates_per_step, 16),
     }
 
 
@@ -143,52 +131,6 @@ def _time_limit(config: FrozenConfig, survey: Survey) -> int | None:
     if not survey.time_limit:
         return survey.episode_steps
     return None if config.env.wrappers else survey.disguised_time_limit
-
-
-def _for_the_rewards(config: FrozenConfig, survey: Survey) -> Values:
-    """What follows from how the task pays, and how its episodes end."""
-    return {
-        "agent.gamma": _gamma(survey, highest=0.995 if survey.can_fall else 0.99),
-        "agent.n_step": 3 if survey.can_fall or survey.is_sparse else 1,
-        "agent.smoothness": 0.0,
-        "agent.actor_lr": 1e-3,
-        "agent.critic_lr": 1e-3,
-        "agent.preactivation_penalty": 1e-3 if survey.is_sparse else 1e-2,
-        "model.value_knee": None if config.model.critic else 10.0,
-        "training.warmup_hold": 100 if survey.is_sparse or max(survey.team.action_sizes) <= 2 else 1,
-        "noise.kind": "gaussian",
-        "noise.sigma": 0.3,
-        "noise.range": _noise_range(survey),
-    }
-
-
-def _gamma(survey: Survey, highest: float) -> float:
-    return round(min(max(1 - 5 / survey.episode_steps, 0.95), highest), 3)
-
-
-def _noise_range(survey: Survey) -> float:
-    """Quiet episodes show a regulator its small errors. Where the task is to find or to risk something, they do not."""
-    if survey.is_sparse:
-        return 1
-    if survey.only_costs:
-        return 20
-    return 1 if survey.can_fall else 5
-
-
-def _is_steady_body(survey: Survey) -> bool:
-    """Whether it has many actions, and can fall, but random play takes a while to make it."""
-    is_large = max(survey.team.action_sizes) >= 8
-    return survey.can_fall and not survey.is_sparse and is_large and survey.steps_per_end > 35
-
-
-def _for_a_steady_body(survey: Survey) -> Values:
-    """Calmer settings, since with a walker's such a body stays up but soon stops improving."""
-    return {
-        "agent.gamma": _gamma(survey, highest=0.99),
-        "agent.actor_lr": 3e-4,
-        "model.actor_hidden": [128, 128],
-        "noise.sigma": 0.2,
-    }
 
 
 def steps_to_test_the_observation(config: FrozenConfig, survey: Survey) -> float:
@@ -208,42 +150,6 @@ def _may_remember(config: FrozenConfig) -> bool:
     return "env.history" in config.undecided and is_live and not has_other
 
 
-def _for_a_loop(config: FrozenConfig, survey: Survey, gamma: float) -> Values:
-    """A plant that answers late, and shows only a part of its state: look further back, and further ahead."""
-    response_steps = max(survey.rise_steps, 2 * survey.dead_steps)
-    horizon = min(max(response_steps, _SHORTEST_HORIZON), _LONGEST_HORIZON)
-    values: Values = {
-        "agent.gamma": round(1 - 1 / horizon, 4) if survey.task.loops else max(round(1 - 1 / horizon, 4), gamma),
-        "agent.n_step": max(round(horizon / 12), 2),
-        "agent.smoothness": 0.03 if survey.task.loops else 0.0,
-    }
-    if _may_remember(config) and not survey.team.images:
-        values |= {"env.history": _time_constants(response_steps), "replay.hindsight": False}
-    return values
-
-
-def _time_constants(response_steps: int) -> list[float]:
-    """They are spread out until the last is most of a response."""
-    longest = max(0.7 * response_steps, TIME_CONSTANTS[-1])
-    return [two_figures(steps) for steps in np.geomspace(1, longest, len(TIME_CONSTANTS)).tolist()]
-
-
-def _for_sparse_goals(survey: Survey) -> Values:
-    """A strong penalty, since most relabelled goals are met by touching nothing, and a policy would flee."""
-    return {
-        "agent.n_step": 1,
-        "agent.batch_size": 256,
-        "agent.preactivation_penalty": 0.5,
-        "noise.sigma": 0.5,
-        "training.warmup_hold": max(min(survey.episode_steps // 10, 100), 1),
-    }
-
-
-def _after_a_teacher() -> Values:
-    """Gentle but steady noise, since quiet episodes hide what an action does. The teacher's steps stay in use."""
-    return {"noise.sigma": 0.1, "noise.range": 1, "replay.recency": 1.0}
-
-
 def _for_the_budget(config: FrozenConfig, survey: Survey) -> Values:
     """What follows from the steps that the run is likely to have."""
     steps = _likely_steps(config, survey)
@@ -254,9 +160,27 @@ def _for_the_budget(config: FrozenConfig, survey: Survey) -> Values:
     return _for_evaluations(config, steps, length) | {
         "noise.final_sigma": _final_sigma(config, survey),
         "training.warmup_steps": _two_figures(min(max(10 * length, 1000), 10_000, steps / 6, random_steps / 6)),
+        "training.updates_per_step": _updates_per_step(config, survey),
         "training.warmup_changes": 20 if waits_for_rewards else 0,
         "checkpoint.every_episodes": _two_figures(steps / 100 / (survey.longest or length)),
     }
+
+
+def _updates_per_step(config: FrozenConfig, survey: Survey) -> float:
+    """Updates get about as much time as the plant takes, and more where the steps are few."""
+    is_heavy = survey.team.images or config.model.memory != "none"
+    fewest = 0.25 if is_heavy else 0.5
+    if survey.is_rig:  # its step waits for a tick, which says nothing of what an update may cost
+        return _RIGS_UPDATES * fewest
+    limits = config.training
+    if limits.steps is None and limits.episodes is None:
+        seconds = survey.mean_seconds
+    else:  # on a quick plant the clock then decides nothing, so that a run depends on its seed alone
+        in_all = min(_LEAST_UPDATING_SECONDS, 30 * (limits.minutes or math.inf))
+        seconds = max(survey.slow_seconds, in_all / max(_likely_steps(config, survey), 1))
+    light_seconds = _UPDATE_SECONDS * (1 + survey.team.observation_size / _INPUTS_PER_UPDATE)
+    updates = seconds / (_HEAVY_UPDATE_SECONDS if is_heavy else light_seconds)
+    return two_figures(min(max(updates, fewest), _MOST_UPDATES))
 
 
 def _likely_steps(config: FrozenConfig, survey: Survey) -> float:
@@ -288,5 +212,5 @@ def _for_evaluations(config: FrozenConfig, steps: float, length: int) -> Values:
 def _final_sigma(config: FrozenConfig, survey: Survey) -> float | None:
     if not (config.noise.decay_steps or "noise.decay_steps" in config.undecided):
         return None
-    share = 2 / 3 if survey.can_fall or config.replay.hindsight else 1 / 4
+    share = 2 / 3 if config.replay.hindsight else 1 / 4 if survey.is_regulator else 1 / 2
     return round(config.noise.sigma * share, 6)

@@ -26,6 +26,7 @@ EPISODE_CUT = 1000  # for a plant that has no time limit
 _STEPS = 500  # are enough, once it is known how episodes end
 _MOST_STEPS = 10_000
 _MOST_SECONDS = 3.0  # on a plant that is slow to step or to reset, or has ended too few episodes
+_SLOW_RESET_SECONDS = 0.05
 _RIGS_SHARE = 0.25  # of a run's commands, at most
 _RIGS_ENDS = 3  # that show a time limit
 
@@ -38,7 +39,6 @@ class Survey:
     time_limit: int | None = EPISODE_CUT  # stated or met
     disguised_time_limit: int | None = None  # one that the plant reports as a true end
     longest: int = 0  # of the episodes that ended
-    steps_per_end: float = 0.0
     early_ends: frozenset[End] = frozenset()  # the kinds that it met
     failing_pays: bool = False  # it met failures that escape costs
     only_costs: bool = False  # no reward was positive
@@ -46,6 +46,7 @@ class Survey:
     has_goals: bool = False
     slow_seconds: float = 0.0  # that a step takes, to a power of two; 0 on a quick plant
     mean_seconds: float = 0.0  # of a step with its share of the resets, to a power of two
+    has_slow_resets: bool = False
     offset: tuple[float, ...] = ()
     knowledge: Knowledge | None = None  # of the plant's ends
     task: Task = field(default_factory=Task)
@@ -71,6 +72,18 @@ class Survey:
         """Whether early ends forfeit gains, as a walker's falls do."""
         return bool(self.early_ends) and not self.failing_pays
 
+    @property
+    def is_loop(self) -> bool:
+        """Whether it has a control task, or answers late and shows only a part of its state."""
+        return bool(self.has_hidden_state or self.task.loops or self.task.max_change)
+
+    @property
+    def is_regulator(self) -> bool:
+        """Whether the task is to keep errors small. Any other is to find gains."""
+        if self.task.loops:
+            return True
+        return (self.only_costs or self.is_loop) and not (self.is_sparse or self.can_fall)
+
 
 def steps_for_a_rig(budget: int | None) -> int:
     """The most that a survey may take of a run's `budget` of commands."""
@@ -93,12 +106,12 @@ def survey(plant: Plant, seed: int, is_timed: bool, most_steps: int | None = Non
     found = Survey(
         trials.sampler.team,
         longest=max((ending.steps for ending in trials.endings), default=0),
-        steps_per_end=len(steps.done) / max(len(trials.endings), 1),
         only_costs=bool(steps.reward.max() <= 0),
         change_share=_change_share(steps),
         has_goals=can_relabel,
         slow_seconds=_coarse(step_seconds) if trials.is_slow else 0.0,
-        mean_seconds=_coarse(step_seconds + trials.reset_seconds / len(steps.done)),
+        mean_seconds=_coarse(step_seconds + sum(trials.reset_seconds) / len(steps.done)),
+        has_slow_resets=min(trials.reset_seconds) > _SLOW_RESET_SECONDS,
         offset=_offset(first, steps),
         task=plant.task,
         is_rig=plant.settings.exclusive,
@@ -127,7 +140,8 @@ def _play(plant: Plant, trials: Trials, seed: int, is_timed: bool, most_steps: i
     steps_wanted = _steps_wanted(plant, trials)
 
     def is_enough() -> bool:
-        takes_long = sampler.steps > 2 * _STEPS or (len(trials.played) > 1 and trials.reset_seconds > _MOST_SECONDS)
+        resets_take_long = len(trials.played) > 1 and sum(trials.reset_seconds) > _MOST_SECONDS
+        takes_long = sampler.steps > 2 * _STEPS or resets_take_long
         is_out_of_time = trials.seconds > _MOST_SECONDS and (trials.is_slow or (is_timed and takes_long))
         return sampler.steps >= min(steps_wanted, most_steps) or is_out_of_time
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ddpg.auto.survey import Survey
 from ddpg.config import FrozenConfig
+from ddpg.config.schema import SHORT_EPISODES
 from ddpg.envs.ends import End
 from ddpg.envs.task import Loop
 from ddpg.errors import InputError
@@ -57,8 +58,6 @@ def _of_the_horizon(config: FrozenConfig, found: Survey) -> str:
         seen = f"An action takes {found.dead_steps + 1:,} steps to show"
     elif found.rise_steps:
         seen = f"The plant responds in about {found.rise_steps:,} steps"
-    elif found.can_fall:
-        seen = "An early end forfeits reward"
     gamma = config.agent.gamma
     return f"{seen}, so the policy plans {f'about {1 / (1 - gamma):,.0f} steps' if gamma < 1 else 'all the way'} ahead."
 
@@ -78,10 +77,14 @@ def _of_the_rest(config: FrozenConfig, found: Survey) -> Iterator[str]:
         yield "Goals are seldom reached by chance, so training also learns from those that it reached by accident."
     elif config.training.warmup_changes:
         yield "The reward seldom changes, so random play goes on until it has."
+    if steps := config.training.short_episode_steps:
+        yield f"To meet more starts, {SHORT_EPISODES} unscored episodes of {steps:,} steps follow each whole one."
     if found.is_rig:
         yield f"It is a rig, so the updates wait until an episode is over: {config.training.updates_per_step:g} a step."
     elif found.slow_seconds:
         yield f"Steps are slow, so each gets {config.training.updates_per_step:g} update(s)."
+    elif config.training.updates_per_step > 1:
+        yield f"The steps are few, so each gets {config.training.updates_per_step:g} updates."
 
 
 def _features(found: Survey) -> list[str]:

@@ -112,6 +112,11 @@ def _env_conflicts(config: Config) -> Conflicts:
             ("training.teacher", "training.warmup_steps"),
             "training.teacher acts through the warm-up, which has 0 steps",
         )
+    if config.training.short_episode_steps and (env.exclusive or config.data.output):
+        yield (
+            ("training.short_episode_steps", "env.exclusive", "data.output"),
+            "training.short_episode_steps cuts episodes off, but env.exclusive and data.output need whole ones",
+        )
     if env.exclusive and env.num_envs > 1:
         yield ("env.exclusive", "env.num_envs"), f"env.exclusive allows one copy, but env.num_envs is {env.num_envs}"
 

@@ -40,12 +40,14 @@ BY_NAME = (  # the settings whose keys are a plant's names, in which a dot is ju
     *("env.disturbances", "env.randomize"),
 )
 LIMITS = ("steps", "episodes", "minutes")
+SHORT_EPISODES = 10  # after each whole one, with `training.short_episode_steps`
 SCHEDULE = ("training.hold_steps", "agent.lr_decay_steps", "noise.decay_steps")
 ADAPTABLE = (  # the settings that may be `auto`
     *("env.frame_stack", "env.history", "env.max_episode_steps", "env.observation_offset"),
     *("agent.gamma", "agent.n_step", "agent.batch_size", "agent.actor_lr", "agent.critic_lr"),
     *("agent.preactivation_penalty", "agent.smoothness", "model.actor_hidden", "model.critic_hidden"),
-    *("agent.imitation_updates", "model.value_knee", "training.warmup_hold"),
+    *("agent.imitation_updates", "agent.relative_penalty", "model.value_knee", "model.atoms", "model.gain_limit"),
+    *("training.warmup_hold", "training.short_episode_steps"),
     *("noise.kind", "noise.sigma", "noise.final_sigma", "noise.range"),
     *("replay.size", "replay.hindsight", "replay.recency"),
     *("training.patience", "training.warmup_steps", "training.warmup_changes", "training.updates_per_step"),
@@ -280,6 +282,7 @@ class AgentConfig(Section):
     robust_statistics: bool = False
     normalize_rewards: bool = False
     preactivation_penalty: NonNegative = 1e-3
+    relative_penalty: bool = False
     optimizer: Word[Literal["adam", "adamw"]] = "adam"
     betas: Annotated[list[Annotated[Share, Field(lt=1)]], Field(min_length=2, max_length=2)] = [0.9, 0.999]
     weight_decay: NonNegative = 0.0
@@ -302,6 +305,7 @@ class ModelConfig(Section):
     value_knee: Maybe[Positive] = None
     atoms: Annotated[Count, Field(le=1024)] = 0
     value_limit: Positive = 5000.0
+    gain_limit: Maybe[Positive] = None
     layer_norm: bool = True
     actor_norms: Norms = []
     critic_norms: Norms = []
@@ -338,6 +342,7 @@ class TrainingConfig(Section):
     warmup_steps: Count = 1000
     warmup_hold: Annotated[PositiveCount, Field(le=10**6)] = 1
     warmup_changes: Count = 0
+    short_episode_steps: Count = 0
     lasting_failures: bool = True
     hold_steps: Count = 0
     updates_per_step: NonNegative = 1.0

@@ -35,7 +35,7 @@ class Trials:
         self.sampler = sampler
         self.played: list[Trial] = []
         self.step_seconds: list[float] = []
-        self.reset_seconds = 0.0
+        self.reset_seconds: list[float] = []
         self._start = time.perf_counter()
 
     @property
@@ -56,7 +56,7 @@ class Trials:
         sampler = self.sampler
         before = time.perf_counter()
         sampler.begin(0)
-        self.reset_seconds += time.perf_counter() - before
+        self.reset_seconds.append(time.perf_counter() - before)
         steps: list[Step] = []
         while not steps or not (steps[-1].done[0] or is_enough()):
             before = time.perf_counter()

@@ -53,7 +53,7 @@ class Update:
         loss = self._add_cloning_term(loss, action, batch)
         loss = self._add_imitation_term(loss, action, batch)
         loss = self._add_smoothness_term(loss, action, batch)
-        return self._add_preactivation_term(loss, preactivation)
+        return self._add_preactivation_term(loss, action, preactivation)
 
     def explore(self, observation: Any) -> Tensor:
         """Training's actions after the warm-up: (row, action). Unless it is overridden, `noise` is added to them.
@@ -162,8 +162,12 @@ class Update:
         change = (self.actor(batch.next_observation) - action).abs().mean(dim=1, keepdim=True)
         return loss + self.settings.smoothness * self.mean((reward - self.mean(reward)).abs()) * change
 
-    def _add_preactivation_term(self, loss: Tensor, preactivation: Tensor) -> Tensor:
-        """A penalty that keeps tanh from saturating."""
-        if not self.settings.preactivation_penalty:
+    def _add_preactivation_term(self, loss: Tensor, action: Tensor, preactivation: Tensor) -> Tensor:
+        """A penalty that keeps tanh from saturating. A relative one is as faint as the loss's slope by the action."""
+        weight: Tensor | float = self.settings.preactivation_penalty
+        if not weight:
             return loss
-        return loss + self.settings.preactivation_penalty * preactivation.square().mean(dim=1, keepdim=True)
+        if self.settings.relative_penalty and action.requires_grad:
+            (slopes,) = torch.autograd.grad(self.mean(loss), action, retain_graph=True)
+            weight = weight * slopes.abs().sum()
+        return loss + weight * preactivation.square().mean(dim=1, keepdim=True)

@@ -46,6 +46,7 @@ class Blueprint(BaseModel):
     value_knee: Positive | None = None
     atoms: Count = 0
     value_limit: Positive = 5000.0
+    gain_limit: Positive | None = None
 
     @classmethod
     def of(cls, kind: Kind, config: FrozenConfig, role: Role) -> "Blueprint":
@@ -83,6 +84,7 @@ class Blueprint(BaseModel):
             value_knee=model.value_knee,
             atoms=model.atoms,
             value_limit=model.value_limit,
+            gain_limit=model.gain_limit,
         )
 
     def settings(self) -> dict[str, Any]:
@@ -105,6 +107,7 @@ class Blueprint(BaseModel):
             "model.value_knee": self.value_knee,
             "model.atoms": self.atoms,
             "model.value_limit": self.value_limit,
+            "model.gain_limit": self.gain_limit,
         }
 
     def build(self) -> nn.Module:
@@ -121,7 +124,9 @@ class Blueprint(BaseModel):
             self.action_size,
         )
         network = Actor if self.kind == "actor" else Critic
-        scale = ValueScale(self.normalize_rewards, self.value_knee, self.atoms, self.value_limit, self.outputs)
+        scale = ValueScale(
+            self.normalize_rewards, self.value_knee, self.atoms, self.value_limit, self.outputs, self.gain_limit
+        )
         return network(**_accepted(network, dict(self, encoder=encoder, scale=scale)))
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 _BLUR = 0.75  # the deviation of a target's histogram, in atoms
+_GAIN_KNEE = 0.1  # of the `gain_limit`
 _LARGEST = 1e15  # its square is still a float32
 
 
@@ -15,35 +16,45 @@ class ValueScale(nn.Module):
 
     The last layer gives them squashed, if there is a `knee`.
     With `atoms`, it gives the logits of a histogram up to ±`limit`, whose mean is the squashed value.
+    With a `gain_limit`, values above 0 end there instead, and are squashed far less, so they get finer atoms.
     """
 
     unit: Tensor
     support: Tensor
 
     def __init__(
-        self, has_unit: bool = False, knee: float | None = None, atoms: int = 0, limit: float = 1.0, outputs: int = 1
+        self,
+        has_unit: bool = False,
+        knee: float | None = None,
+        atoms: int = 0,
+        limit: float = 1.0,
+        outputs: int = 1,
+        gain_limit: float | None = None,
     ) -> None:
         super().__init__()
         self.has_unit = has_unit
         self.knee = knee
+        self.gain_knee = gain_limit and _GAIN_KNEE * gain_limit
         self.atoms = atoms
         self.outputs = outputs
         if has_unit:
             self.register_buffer("unit", torch.ones(1))
         if atoms and knee:
-            self.reach = knee * math.asinh(limit / knee)
-            self.register_buffer("support", torch.linspace(-self.reach, self.reach, atoms), persistent=False)
+            self.lowest = -knee * math.asinh(limit / knee)
+            self.highest = self.gain_knee * math.asinh(1 / _GAIN_KNEE) if self.gain_knee else -self.lowest
+            self.register_buffer("support", torch.linspace(self.lowest, self.highest, atoms), persistent=False)
 
     def squash(self, value: Tensor) -> Tensor:
         """Nearly the value itself below the knee, and growing as its logarithm above."""
         if not self.knee:
             return value
-        return (value / self.knee).clamp(-_LARGEST, _LARGEST).asinh() * self.knee
+        knee = self._knee_for(value, self.knee)
+        return (value / knee).clamp(-_LARGEST, _LARGEST).asinh() * knee
 
     def histogram(self, value: Tensor) -> Tensor:
         """(row, 1) to (row, 1, atom): a narrow bell around the squashed value."""
-        centre = self.squash(value).clamp(-self.reach, self.reach)
-        atoms_per_value = (self.atoms - 1) / (2 * self.reach)
+        centre = self.squash(value).clamp(self.lowest, self.highest)
+        atoms_per_value = (self.atoms - 1) / (self.highest - self.lowest)
         distance = (self.support - centre[..., None]) * atoms_per_value
         return (distance.square() / (-2 * _BLUR**2)).softmax(dim=-1)
 
@@ -54,7 +65,11 @@ class ValueScale(nn.Module):
             output = (chances * self.support[:, None]).sum(dim=-2).flatten(-2)
         if not self.knee:
             return output
-        return (output / self.knee).clamp(-math.asinh(_LARGEST), math.asinh(_LARGEST)).sinh() * self.knee
+        knee = self._knee_for(output, self.knee)
+        return (output / knee).clamp(-math.asinh(_LARGEST), math.asinh(_LARGEST)).sinh() * knee
+
+    def _knee_for(self, value: Tensor, knee: float) -> Tensor | float:
+        return torch.where(value > 0, self.gain_knee, knee) if self.gain_knee else knee
 
 
 class BaseCritic(nn.Module):

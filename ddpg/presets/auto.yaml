@@ -16,6 +16,7 @@ agent:
   robust_statistics: true
   normalize_rewards: true
   preactivation_penalty: auto
+  relative_penalty: auto
   smoothness: auto
   imitation_updates: auto
   final_lr_share: 0.1
@@ -24,7 +25,8 @@ model:
   actor_hidden: auto
   critic_hidden: auto
   value_knee: auto
-  atoms: 51
+  atoms: auto
+  gain_limit: auto
 noise:
   kind: auto
   sigma: auto
@@ -41,6 +43,7 @@ training:
   warmup_steps: auto
   warmup_hold: auto
   warmup_changes: auto
+  short_episode_steps: auto
   hold_steps: auto
   updates_per_step: auto
 evaluation:

@@ -1,0 +1,113 @@
+"""How to learn and to explore, by the kind of task that a survey shows. docs/auto.md gives the reasons."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ddpg.auto.hidden_state import TIME_CONSTANTS
+from ddpg.auto.survey import Survey
+from ddpg.common.words import two_figures
+from ddpg.config import FrozenConfig
+from ddpg.config.schema import SHORT_EPISODES
+
+Values = dict[str, Any]  # by dotted key
+
+_SHORTEST_HORIZON = 25  # steps, on a loop
+_LONGEST_HORIZON = 500
+_SHORTEST_EPISODE = 20  # steps, of a short one
+_GAIN_HORIZONS = 5  # the largest value, in horizons of typical rewards
+
+
+def for_a_regulator(config: FrozenConfig, survey: Survey) -> Values:
+    """Keep errors small. Quiet episodes show the small ones. The other recipes start from this."""
+    has_knee = not config.model.critic and ("model.value_knee" in config.undecided or config.model.value_knee)
+    return {
+        "agent.gamma": _gamma(survey),
+        "agent.n_step": 1,
+        "agent.smoothness": 0.0,
+        "agent.actor_lr": 1e-3,
+        "agent.critic_lr": 1e-3,
+        "agent.preactivation_penalty": 0.01,
+        "agent.relative_penalty": False,
+        "model.actor_hidden": [64, 64],
+        "model.critic_hidden": [128, 128],
+        "model.value_knee": 10.0 if has_knee else None,
+        "model.atoms": 51 if has_knee else 0,
+        "model.gain_limit": None,
+        "noise.kind": "gaussian",
+        "noise.sigma": 0.3,
+        "noise.range": 20 if survey.only_costs else 5,
+        "replay.recency": 2.0,
+        "training.warmup_hold": 100 if survey.is_sparse or max(survey.team.action_sizes) <= 2 else 1,
+        "training.short_episode_steps": 0,
+    }
+
+
+def for_gains(config: FrozenConfig, survey: Survey, regulators: Values) -> Values:
+    """Find what pays. With more actions, the actor is wider, and each action is learnt and shaken more gently."""
+    actions = max(survey.team.action_sizes)
+    values = {
+        "agent.n_step": 3,
+        "agent.actor_lr": two_figures(min(3e-3 / actions, 1e-3)),
+        "model.actor_hidden": [min(max(16 * actions, 64), 128)] * 2,
+        "noise.sigma": two_figures(min(0.6 / math.sqrt(actions), 0.5)),
+        "noise.range": 3,
+        "training.short_episode_steps": _short_episode_steps(config, survey),
+    }
+    if "agent.preactivation_penalty" in config.undecided:  # one that the user gave is meant as it stands
+        values |= {"agent.preactivation_penalty": 0.02, "agent.relative_penalty": True}
+    if regulators["model.atoms"] and config.agent.gamma < 1:
+        horizon = max(1 / (1 - config.agent.gamma), 100)
+        values |= {"model.atoms": 64, "model.gain_limit": two_figures(_GAIN_HORIZONS * horizon)}
+    return values
+
+
+def for_sparse_goals(survey: Survey) -> Values:
+    """A strong penalty, since most relabelled goals are met by touching nothing, and a policy would flee."""
+    return {
+        "agent.batch_size": 256,
+        "agent.preactivation_penalty": 0.5,
+        "noise.sigma": 0.5,
+        "noise.range": 1,
+        "training.warmup_hold": max(min(survey.episode_steps // 10, 100), 1),
+    }
+
+
+def for_a_loop(survey: Survey) -> Values:
+    """A plant that answers late: look further ahead."""
+    horizon = min(max(_response_steps(survey), _SHORTEST_HORIZON), _LONGEST_HORIZON)
+    gamma = round(1 - 1 / horizon, 4)
+    return {
+        "agent.gamma": gamma if survey.task.loops else max(gamma, _gamma(survey)),
+        "agent.n_step": max(round(horizon / 12), 2),
+        "agent.smoothness": 0.03 if survey.task.loops else 0.0,
+    }
+
+
+def with_a_history(survey: Survey) -> Values:
+    """The filters' time constants are spread out until the last is most of a response."""
+    longest = max(0.7 * _response_steps(survey), TIME_CONSTANTS[-1])
+    history = [two_figures(steps) for steps in np.geomspace(1, longest, len(TIME_CONSTANTS)).tolist()]
+    return {"env.history": history, "replay.hindsight": False}
+
+
+def after_a_teacher() -> Values:
+    """Gentle but steady noise, since quiet episodes hide what an action does. The teacher's steps stay in use."""
+    return {"noise.sigma": 0.1, "noise.range": 1, "replay.recency": 1.0}
+
+
+def _gamma(survey: Survey) -> float:
+    return round(min(max(1 - 5 / survey.episode_steps, 0.95), 0.99), 3)
+
+
+def _response_steps(survey: Survey) -> int:
+    return max(survey.rise_steps, 2 * survey.dead_steps)
+
+
+def _short_episode_steps(config: FrozenConfig, survey: Survey) -> int:
+    """Half of all steps go to short episodes, unless starts are common already, or dear, or episodes must be whole."""
+    steps = survey.episode_steps // SHORT_EPISODES
+    is_dear = survey.has_slow_resets or survey.is_rig or survey.is_loop
+    must_be_whole = config.data.output or config.training.episodes is not None
+    return 0 if steps < _SHORTEST_EPISODE or survey.early_ends or is_dear or must_be_whole else steps
