@@ -47,12 +47,9 @@ def _named(name: str, minutes: float) -> Task:
 _MUJOCO = ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5", "Humanoid-v5")
 EIGHT = (*_MUJOCO, "finger-spin", "reacher-hard", "walker-run")
 NARROW = ("finger-turn_easy", "acrobot-swingup", "hopper-hop")  # they pay in few states, and are tuned on too
-HELD_OUT = (
-    "cheetah-run",
-    "ball_in_cup-catch",
-    "cartpole-swingup_sparse",
-    "quadruped-walk",
-    "InvertedDoublePendulum-v5",
+HELD_OUT = (  # never tuned on
+    *("fish-swim", "finger-turn_hard", "quadruped-run"),
+    *("cheetah-run", "ball_in_cup-catch", "cartpole-swingup_sparse", "quadruped-walk", "InvertedDoublePendulum-v5"),
 )
 TASKS = {
     name: _named(name, 3) for name in (*EIGHT, *NARROW, *HELD_OUT, "LunarLanderContinuous-v3", "BipedalWalker-v3")

@@ -55,7 +55,7 @@ def for_gains(config: FrozenConfig, survey: Survey, regulators: Values) -> Value
         "noise.range": 3,
         "training.short_episode_steps": _short_episode_steps(config, survey),
     }
-    if "agent.preactivation_penalty" in config.undecided:  # one that the user gave is meant as it stands
+    if _has_relative_penalty(config):
         values |= {"agent.preactivation_penalty": 0.02, "agent.relative_penalty": True}
     if regulators["model.atoms"] and config.agent.gamma < 1:
         horizon = max(1 / (1 - config.agent.gamma), 100)
@@ -103,6 +103,13 @@ def _gamma(survey: Survey) -> float:
 
 def _response_steps(survey: Survey) -> int:
     return max(survey.rise_steps, 2 * survey.dead_steps)
+
+
+def _has_relative_penalty(config: FrozenConfig) -> bool:
+    """A penalty that the user gave is meant as it stands, unless they say otherwise."""
+    if "agent.relative_penalty" in config.undecided:
+        return "agent.preactivation_penalty" in config.undecided
+    return config.agent.relative_penalty
 
 
 def _short_episode_steps(config: FrozenConfig, survey: Survey) -> int:

@@ -27,11 +27,12 @@ from tests.learning.test_cuda import PICTURES
 from tests.learning.test_learners import SOLO
 
 SMALL = ("model={actor_hidden: [32, 32], critic_hidden: [32, 32]}", "agent.batch_size=64", "threads=1")
+QUICK = (*SMALL, "training.updates_per_step=0.5")
 
 
 def train(*overrides, env=None, out="run", callback=None):
     with Launch(env) as launch:
-        return train_run(launch.start(load_config("auto", [*SMALL, *overrides]), out), callback)
+        return train_run(launch.start(load_config("auto", [*QUICK, *overrides]), out), callback)
 
 
 def resolved(*overrides, env=None):
@@ -102,15 +103,59 @@ def test_it_adapts_to_what_it_sees():
         1000,
     )
     assert chosen(task("Lamp"))["agent.batch_size"] < line["agent.batch_size"]
-    assert line["noise.range"] > sparse["noise.range"] == 1
+    assert line["noise.range"] > sparse["noise.range"] > chosen(task("Reach"))["noise.range"] == 1
     assert chosen(task("Reach"))["agent.preactivation_penalty"] > line["agent.preactivation_penalty"]
     assert {key for key in ADAPTABLE if line[key] == "auto"} == set(SCHEDULE)
     assert chosen(env=tasks.Line) | {"env.id": ""} == line | {"env.id": ""}
 
 
-def test_a_body_that_can_fall_looks_further():
-    ours = chosen("env.id=Hopper-v5")
-    assert (ours["agent.gamma"], ours["agent.n_step"]) == (0.995, 3)
+def test_gains_get_a_recipe_of_their_own():
+    keys = ("agent.n_step", "agent.relative_penalty", "model.gain_limit", "training.short_episode_steps")
+    costs, gains = (chosen(env=partial(kind, length=1000)) for kind in (tasks.Line, Paying))
+    assert [costs[key] for key in keys] == [1, False, None, 0]
+    assert [gains[key] for key in keys] == [3, True, 500, 100]
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("agent.preactivation_penalty=0.3", (0.3, False)),
+        ("agent.relative_penalty=false", (0.01, False)),
+        ("agent={preactivation_penalty: 0.3, relative_penalty: true}", (0.3, True)),
+    ],
+)
+def test_a_penalty_is_relative_only_if_both_settings_allow_it(given, expected):
+    ours = chosen(given, env=Paying)
+    assert (ours["agent.preactivation_penalty"], ours["agent.relative_penalty"]) == expected
+
+
+@pytest.mark.parametrize(
+    "reason", ["env.max_episode_steps=150", "training.episodes=9", "data.output=recorded", "env.kwargs.limit=1.5"]
+)
+def test_there_are_no_short_episodes_where_starts_are_common_or_episodes_must_be_whole(reason):
+    ours = chosen("env={id: 'tests.auto.test_auto:Paying', kwargs: {length: 1000}, done_means: failure}", reason)
+    assert ours["training.short_episode_steps"] == 0
+
+
+@pytest.mark.parametrize(
+    ("limit", "updates"),
+    [("steps=1200", 16), ("steps=30000", 4.4), ("steps=1000000", 0.5), ("episodes=150", 4.4), ("minutes=0.1", 0.5)],
+)
+def test_fewer_steps_get_more_updates_each(limit, updates):
+    found = Survey(SOLO, time_limit=200)
+    ours = choose(load_config("auto", [f"training.{limit}"]), found)
+    assert ours.training.updates_per_step == pytest.approx(updates, rel=0.05)
+
+
+@pytest.mark.learning
+def test_it_swings_the_pendulum_up_within_1200_steps():
+    result = ddpg.train(load_config("auto", ["training.steps=1200", "threads=1"]), env="Pendulum-v1")
+    assert result.last_return > -200
+
+
+class Paying(tasks.Line):
+    def reward(self, action):
+        return float(np.exp(super().reward(action)))
 
 
 class Body(tasks.Task):
@@ -129,20 +174,16 @@ class Body(tasks.Task):
 
 @pytest.mark.parametrize("lucky", [1, 2])
 def test_falls_are_seen_even_if_the_first_episodes_last(lucky):
-    assert chosen("env.max_episode_steps=600", env=partial(Body, lengths=[600] * lucky + [90]))["agent.n_step"] == 3
+    ours = chosen("env.max_episode_steps=600", env=partial(Body, lengths=[600] * lucky + [90]))
+    assert ours["training.short_episode_steps"] == 0
 
 
 @pytest.mark.parametrize(
-    ("body", "expected"),
-    [
-        ({"lengths": range(60, 91)}, (0.99, 0.2, [128, 128])),
-        ({"lengths": range(20, 31)}, (0.995, 0.3, [64, 64])),
-        ({"lengths": range(60, 91), "action_space": tasks.box(4, 1)}, (0.995, 0.3, [64, 64])),
-    ],
+    ("actions", "expected"), [(1, (1e-3, 0.5, [64, 64])), (6, (5e-4, 0.24, [96, 96])), (16, (1.9e-4, 0.15, [128, 128]))]
 )
-def test_a_large_body_that_is_slow_to_fall_trains_more_calmly(body, expected):
-    ours = chosen(env=partial(Body, **body))
-    assert (ours["agent.gamma"], ours["noise.sigma"], list(ours["model.actor_hidden"])) == expected
+def test_more_actions_are_learnt_more_calmly_by_a_wider_actor(actions, expected):
+    ours = chosen(env=partial(Body, lengths=range(60, 91), action_space=tasks.box(actions, 1)))
+    assert (ours["agent.actor_lr"], ours["noise.sigma"], list(ours["model.actor_hidden"])) == expected
 
 
 class Fuse(tasks.Line):
@@ -284,7 +325,7 @@ def test_it_resumes_exactly(overrides):
     whole = train(*overrides, out="whole")
     train(*overrides, out="parts", callback=lambda progress: progress.steps > 70)
     with Launch() as launch:  # as a study does, with the config that it began from
-        train_run(launch.resume("parts", load_config("auto", [*SMALL, *overrides])))
+        train_run(launch.resume("parts", load_config("auto", [*QUICK, *overrides])))
     assert whole.updates and (whole.backend == "fused") == (task("Lamp") not in overrides)
     assert tensors(whole.last_critic) == tensors(Path("parts", whole.last_critic.relative_to(whole.directory)))
 
@@ -295,7 +336,7 @@ def test_a_critic_loss_of_your_own_learns_under_it():
         def critic_loss(self, batch):
             return (self.critic(batch.observation, batch.action) - self.target(batch)).square()
 
-    config = load_config("auto", [*SMALL, "training.steps=4000"], {"agent.update": Squared})
+    config = load_config("auto", [*QUICK, "training.steps=4000"], {"agent.update": Squared})
     assert line_return(ddpg.load(ddpg.train(config, env=lambda: tasks.Line(reward_unit=1e6)).best_actor)) > -0.7
 
 

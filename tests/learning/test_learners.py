@@ -127,6 +127,28 @@ def test_they_agree_on_awkward_sizes(width, batch):
     assert_learners_agree(config, Team.of_one(batch, min(width, 17)))
 
 
+@pytest.mark.parametrize("team", [SOLO, MIXED])
+def test_they_agree_on_histograms_with_a_limit_on_gains_and_a_relative_penalty(team):
+    model = "model={value_knee: 1, atoms: 16, value_limit: 50, gain_limit: 20}"
+    assert_learners_agree(config_of(model, "agent={preactivation_penalty: 0.5, relative_penalty: true}"), team)
+
+
+@pytest.mark.parametrize(("relative", "slope"), [(False, 1e-3), (True, 1e-3), (True, -1e3)])
+def test_a_relative_penalty_is_as_strong_as_the_critics_slope(relative, slope):
+    """The actor's output before tanh is 1, and the critic is `slope` times the action."""
+    config = config_of(
+        "model={actor_hidden: [], critic_hidden: []}",
+        f"agent={{normalize_observations: false, preactivation_penalty: 0.25, relative_penalty: {relative}}}",
+        "agent={batch_size: 4, critic_lr: 1e-12}",
+    )
+    team = Team.of_one(1, 1)
+    learner, (actor, critic) = build(TorchLearner, config, team)
+    actor.weights[:], critic.weights[:] = torch.tensor([0.0, 1]), torch.tensor([0, slope, 0])
+    losses = update(learner, random_batch(team, 4, np.random.default_rng(0)), np.zeros((4, 1), np.float32))
+    penalty = 0.25 * abs(slope) if relative else 0.25
+    assert losses["actor_loss"] == pytest.approx(penalty - slope * np.tanh(1), rel=1e-4)
+
+
 @pytest.mark.parametrize("hidden", ["[]", "[5]", "[9, 2, 33, 6]"])
 def test_they_agree_at_any_depth(hidden):
     assert_learners_agree(config_of(f"model={{actor_hidden: {hidden}, critic_hidden: {hidden}}}", "agent.critics=2"))

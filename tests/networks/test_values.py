@@ -19,6 +19,16 @@ def test_a_histogram_keeps_its_value_between_the_atoms():
     assert scale(scale.histogram(values)[:, 0].log()).flatten().tolist() == pytest.approx([0.3, -47, 900], rel=2e-3)
 
 
+def test_gains_end_at_their_own_limit_and_have_finer_atoms():
+    plain, scale = ValueScale(knee=10, atoms=64, limit=5000), ValueScale(knee=10, atoms=64, limit=5000, gain_limit=500)
+    values = torch.tensor([[-900.0], [-47.0], [0.3], [47.0], [200.0]])
+    assert scale(scale.histogram(values)[:, 0].log()).flatten().tolist() == pytest.approx(values.flatten(), rel=2e-3)
+    ends = torch.eye(64)[[0, -1]].log()
+    assert scale(ends).flatten().tolist() == pytest.approx([-5000, 500], rel=1e-4)
+    atoms_apart = [one.histogram(values[-2:]).argmax(-1).diff(dim=0).item() for one in (plain, scale)]
+    assert atoms_apart == [6, 18]
+
+
 @pytest.mark.parametrize(
     ("rewards", "typical"),
     [
