@@ -44,11 +44,8 @@ def main() -> int:
     arguments = _parser().parse_args()
     passed = []
     for name in arguments.on:
-        platform = PLATFORMS[name]
-        if steps := [step for step in platform.steps if step in arguments.steps]:
-            print(f"Setting up {name}.", flush=True)
-            system = platform.prepare(arguments.home.absolute() / name)
-            passed += [attempt(name, step, system) for step in steps]
+        if steps := [step for step in PLATFORMS[name].steps if step in arguments.steps]:
+            passed += attempt_all(name, steps, arguments.home.absolute() / name)
     if not passed:
         sys.exit("error: none of these steps runs on these platforms")
     print(f"{sum(passed)} of {len(passed)} steps passed.")
@@ -62,6 +59,17 @@ def _parser() -> argparse.ArgumentParser:
     home = platformdirs.user_cache_path("ddpg-platforms")
     parser.add_argument("--home", type=Path, default=home, help="where to install and run (default: %(default)s)")
     return parser
+
+
+def attempt_all(platform: str, steps: list[str], home: Path) -> list[bool]:
+    """Set a platform up, and say of each step whether it passed."""
+    print(f"Setting up {platform}.", flush=True)
+    try:
+        system = PLATFORMS[platform].prepare(home)
+    except (OSError, SubprocessError) as error:
+        print(f"{platform}: FAILED to set up: {error}", flush=True)
+        return [False] * len(steps)
+    return [attempt(platform, step, system) for step in steps]
 
 
 def attempt(platform: str, step: str, system: System) -> bool:

@@ -30,10 +30,13 @@ def install_debian_packages(*names: str) -> None:
 
 def install_python(folder: Path, conda_platform: str) -> None:
     """Unpack conda-forge's Python for another platform."""
-    if folder.exists():
+    stamp = folder / "installed.txt"
+    if stamp.exists():
         return
+    shutil.rmtree(folder, ignore_errors=True)
     options = ["--yes", "--channel", "conda-forge", "--platform", conda_platform]
     call("micromamba", "create", *options, "--prefix", folder, "python=3.11")
+    stamp.touch()
 
 
 def copy_checkout(folder: Path) -> None:

@@ -11,7 +11,7 @@ from ddpg.auto.recipes import Values
 from ddpg.auto.survey import EPISODE_CUT, Survey
 from ddpg.common.words import two_figures
 from ddpg.config import FrozenConfig
-from ddpg.config.schema import SAMPLER, sources_of
+from ddpg.config.schema import has_only_the_sampler
 from ddpg.envs.trials import SLOW_SECONDS
 
 log = logging.getLogger("ddpg")
@@ -36,6 +36,7 @@ def choose(config: FrozenConfig, survey: Survey) -> FrozenConfig:
         return config
     config = config.chosen(_for_the_task(config, survey))
     config = config.chosen(_for_the_budget(config, survey))
+    config = config.chosen({"model.gain_limit": recipes.gain_limit(config, survey)})
     warmup_updates = config.training.warmup_steps * config.training.updates_per_step
     imitates = _is_taught(config, survey)
     config = config.chosen({"agent.imitation_updates": round(12 * warmup_updates) if imitates else 0})
@@ -96,7 +97,7 @@ def _for_the_task(config: FrozenConfig, survey: Survey) -> Values:
     if uses_hindsight and survey.is_sparse and not survey.team.images:
         values |= recipes.for_sparse_goals(survey)
     elif not survey.is_regulator:
-        values |= recipes.for_gains(config, survey, values)
+        values |= recipes.for_gains(config, survey)
     if survey.is_loop:
         values |= recipes.for_a_loop(survey)
     if survey.is_loop and _may_remember(config) and not survey.team.images:
@@ -146,8 +147,7 @@ def steps_to_test_the_observation(config: FrozenConfig, survey: Survey) -> float
 def _may_remember(config: FrozenConfig) -> bool:
     """Whether `env.history` is open, and nothing else shows the past or rules a history out."""
     has_other = config.model.memory != "none" or config.env.frame_stack > 1 or bool(config.replay.hindsight)
-    is_live = [source for source, _ in sources_of(config)] == [SAMPLER]
-    return "env.history" in config.undecided and is_live and not has_other
+    return "env.history" in config.undecided and has_only_the_sampler(config) and not has_other
 
 
 def _for_the_budget(config: FrozenConfig, survey: Survey) -> Values:

@@ -9,19 +9,17 @@ from ddpg.auto.hidden_state import TIME_CONSTANTS
 from ddpg.auto.survey import Survey
 from ddpg.common.words import two_figures
 from ddpg.config import FrozenConfig
-from ddpg.config.schema import SHORT_EPISODES
+from ddpg.config.schema import SHORT_EPISODES, needs_whole_episodes
 
 Values = dict[str, Any]  # by dotted key
 
 _SHORTEST_HORIZON = 25  # steps, on a loop
 _LONGEST_HORIZON = 500
 _SHORTEST_EPISODE = 20  # steps, of a short one
-_GAIN_HORIZONS = 5  # the largest value, in horizons of typical rewards
 
 
 def for_a_regulator(config: FrozenConfig, survey: Survey) -> Values:
     """Keep errors small. Quiet episodes show the small ones. The other recipes start from this."""
-    has_knee = not config.model.critic and ("model.value_knee" in config.undecided or config.model.value_knee)
     return {
         "agent.gamma": _gamma(survey),
         "agent.n_step": 1,
@@ -32,9 +30,8 @@ def for_a_regulator(config: FrozenConfig, survey: Survey) -> Values:
         "agent.relative_penalty": False,
         "model.actor_hidden": [64, 64],
         "model.critic_hidden": [128, 128],
-        "model.value_knee": 10.0 if has_knee else None,
-        "model.atoms": 51 if has_knee else 0,
-        "model.gain_limit": None,
+        "model.value_knee": 10.0 if _has_knee(config) else None,
+        "model.atoms": 51 if _has_knee(config) else 0,
         "noise.kind": "gaussian",
         "noise.sigma": 0.3,
         "noise.range": 20 if survey.only_costs else 5,
@@ -44,12 +41,13 @@ def for_a_regulator(config: FrozenConfig, survey: Survey) -> Values:
     }
 
 
-def for_gains(config: FrozenConfig, survey: Survey, regulators: Values) -> Values:
+def for_gains(config: FrozenConfig, survey: Survey) -> Values:
     """Find what pays. With more actions, the actor is wider, and each action is learnt and shaken more gently."""
     actions = max(survey.team.action_sizes)
     values = {
         "agent.n_step": 3,
         "agent.actor_lr": two_figures(min(3e-3 / actions, 1e-3)),
+        "model.atoms": 64 if _has_knee(config) else 0,
         "model.actor_hidden": [min(max(16 * actions, 64), 128)] * 2,
         "noise.sigma": two_figures(min(0.6 / math.sqrt(actions), 0.5)),
         "noise.range": 3,
@@ -57,10 +55,17 @@ def for_gains(config: FrozenConfig, survey: Survey, regulators: Values) -> Value
     }
     if _has_relative_penalty(config):
         values |= {"agent.preactivation_penalty": 0.02, "agent.relative_penalty": True}
-    if regulators["model.atoms"] and config.agent.gamma < 1:
-        horizon = max(1 / (1 - config.agent.gamma), 100)
-        values |= {"model.atoms": 64, "model.gain_limit": two_figures(_GAIN_HORIZONS * horizon)}
     return values
+
+
+def gain_limit(config: FrozenConfig, survey: Survey) -> float | None:
+    """Once the rest is decided. In typical rewards, a gain is at most a few horizons, but costs can run away."""
+    agent = config.agent
+    is_bounded = config.model.atoms and agent.normalize_rewards and agent.gamma < 1
+    if survey.is_regulator or config.replay.hindsight or not is_bounded:
+        return None
+    horizon = max(1 / (1 - agent.gamma), 100)
+    return two_figures(config.model.value_limit * horizon / 1000)
 
 
 def for_sparse_goals(survey: Survey) -> Values:
@@ -105,6 +110,11 @@ def _response_steps(survey: Survey) -> int:
     return max(survey.rise_steps, 2 * survey.dead_steps)
 
 
+def _has_knee(config: FrozenConfig) -> bool:
+    """A critic of the user's gives plain values."""
+    return not config.model.critic and bool("model.value_knee" in config.undecided or config.model.value_knee)
+
+
 def _has_relative_penalty(config: FrozenConfig) -> bool:
     """A penalty that the user gave is meant as it stands, unless they say otherwise."""
     if "agent.relative_penalty" in config.undecided:
@@ -113,8 +123,8 @@ def _has_relative_penalty(config: FrozenConfig) -> bool:
 
 
 def _short_episode_steps(config: FrozenConfig, survey: Survey) -> int:
-    """Half of all steps go to short episodes, unless starts are common already, or dear, or episodes must be whole."""
+    """Half of all steps go to short episodes, where starts are rare and a new one is of use."""
     steps = survey.episode_steps // SHORT_EPISODES
-    is_dear = survey.has_slow_resets or survey.is_rig or survey.is_loop
-    must_be_whole = config.data.output or config.training.episodes is not None
-    return 0 if steps < _SHORTEST_EPISODE or survey.early_ends or is_dear or must_be_whole else steps
+    has_rare_starts = steps >= _SHORTEST_EPISODE and not survey.early_ends
+    must_be_whole = survey.is_loop or needs_whole_episodes(config) or config.training.episodes is not None
+    return steps if has_rare_starts and survey.has_cheap_new_starts and not must_be_whole else 0

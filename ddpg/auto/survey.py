@@ -26,7 +26,7 @@ EPISODE_CUT = 1000  # for a plant that has no time limit
 _STEPS = 500  # are enough, once it is known how episodes end
 _MOST_STEPS = 10_000
 _MOST_SECONDS = 3.0  # on a plant that is slow to step or to reset, or has ended too few episodes
-_SLOW_RESET_SECONDS = 0.05
+_SLOW_RESET_SECONDS = 0.02
 _RIGS_SHARE = 0.25  # of a run's commands, at most
 _RIGS_ENDS = 3  # that show a time limit
 
@@ -41,12 +41,12 @@ class Survey:
     longest: int = 0  # of the episodes that ended
     early_ends: frozenset[End] = frozenset()  # the kinds that it met
     failing_pays: bool = False  # it met failures that escape costs
-    only_costs: bool = False  # no reward was positive
+    only_costs: bool = True  # no reward was positive
     change_share: float = 1.0  # of the steps at which the reward changed or an episode terminated
     has_goals: bool = False
     slow_seconds: float = 0.0  # that a step takes, to a power of two; 0 on a quick plant
     mean_seconds: float = 0.0  # of a step with its share of the resets, to a power of two
-    has_slow_resets: bool = False
+    has_cheap_new_starts: bool = False  # an episode can be restarted quickly, and from elsewhere
     offset: tuple[float, ...] = ()
     knowledge: Knowledge | None = None  # of the plant's ends
     task: Task = field(default_factory=Task)
@@ -111,7 +111,7 @@ def survey(plant: Plant, seed: int, is_timed: bool, most_steps: int | None = Non
         has_goals=can_relabel,
         slow_seconds=_coarse(step_seconds) if trials.is_slow else 0.0,
         mean_seconds=_coarse(step_seconds + sum(trials.reset_seconds) / len(steps.done)),
-        has_slow_resets=min(trials.reset_seconds) > _SLOW_RESET_SECONDS,
+        has_cheap_new_starts=_has_cheap_new_starts(plant, trials),
         offset=_offset(first, steps),
         task=plant.task,
         is_rig=plant.settings.exclusive,
@@ -186,6 +186,12 @@ def _with_ends(found: Survey, plant: Plant, trials: Trials) -> Survey:
         failing_pays=any(outcome.is_severe for outcome in outcomes),
         knowledge=knowledge,
     )
+
+
+def _has_cheap_new_starts(plant: Plant, trials: Trials) -> bool:
+    """The copies of a batched simulator cannot be reset one by one."""
+    starts = {trial.steps.observation[0].tobytes() for trial in trials.played}
+    return len(starts) > 1 and min(trials.reset_seconds) < _SLOW_RESET_SECONDS and not plant.batch_size
 
 
 def _change_share(steps: Step) -> float:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from ddpg.compiler.emitter import F32, I32, I64, ROW, Emitter, Target, Value
-from ddpg.compiler.plan import GATE, LANES, RELU
+from ddpg.compiler.plan import GATE, LANES
 
 HALF = LANES // 2
 MOST_LISTED = 1024  # a list lies on the stack, which on Windows may not grow by more than a page at once
@@ -162,15 +162,15 @@ class Layer:
             _accumulate(e, sums, numbers, [e.moved(source, row) for source in sources])
 
     def _store(self, e: Emitter, sums: list[list[Value]], tile: _Tile, first: Value) -> None:
-        _, y, *_, gates = e.arguments(3 + (self.ending == GATE))
+        _, y = e.arguments(2)
         zeros = _zeros(tile.lanes)
         for place, slab in enumerate(tile.slabs):
             target = e.moved(e.rows(y, slab), first)
-            gate = e.moved(e.rows(gates, slab), first)
+            gate = e.moved(e.rows(e.arguments(4)[-1], slab), first) if self.ending == GATE else None
             for unit, line in enumerate(sums):
                 value = e.load(line[place])
                 if self.ending:
-                    tested = value if self.ending == RELU else _lanes(e, e.moved(gate, unit), tile.lanes)
+                    tested = _lanes(e, e.moved(gate, unit), tile.lanes) if gate else value
                     value = e.select(e.fcmp_unordered(">", tested, zeros), value, zeros)
                 e.store(e.shuffle(value, zeros, range(LANES)), e.moved(target, unit))
 

@@ -2,7 +2,15 @@
 
 from collections.abc import Collection, Iterator
 
-from ddpg.config.schema import SAMPLER, Config, is_import_path, settings, sources_of
+from ddpg.config.schema import (
+    SAMPLER,
+    Config,
+    has_only_the_sampler,
+    is_import_path,
+    needs_whole_episodes,
+    settings,
+    sources_of,
+)
 
 Conflicts = Iterator[tuple[tuple[str, ...], str]]
 
@@ -103,19 +111,20 @@ def _env_conflicts(config: Config) -> Conflicts:
             ("evaluation.kwargs", "env.exclusive"),
             "evaluation.kwargs needs a second copy, but env.exclusive allows one",
         )
-    if config.training.teacher and [source for source, _ in sources_of(config)] != [SAMPLER]:
+    if config.training.teacher and not has_only_the_sampler(config):
         yield ("training.teacher", "data.input"), "training.teacher cannot be combined with recorded data in data.input"
-    if env.history and [source for source, _ in sources_of(config)] != [SAMPLER]:
+    if env.history and not has_only_the_sampler(config):
         yield ("env.history", "data.input"), "env.history cannot be combined with recorded data in data.input"
     if config.training.teacher and not config.training.warmup_steps:
         yield (
             ("training.teacher", "training.warmup_steps"),
             "training.teacher acts through the warm-up, which has 0 steps",
         )
-    if config.training.short_episode_steps and (env.exclusive or config.data.output):
+    if config.training.short_episode_steps and needs_whole_episodes(config):
         yield (
-            ("training.short_episode_steps", "env.exclusive", "data.output"),
-            "training.short_episode_steps cuts episodes off, but env.exclusive and data.output need whole ones",
+            ("training.short_episode_steps", "env.exclusive", "data.input", "data.output"),
+            "training.short_episode_steps cuts episodes off, but env.exclusive, data.input and data.output need "
+            "whole ones",
         )
     if env.exclusive and env.num_envs > 1:
         yield ("env.exclusive", "env.num_envs"), f"env.exclusive allows one copy, but env.num_envs is {env.num_envs}"

@@ -8,14 +8,13 @@ from ddpg.config.schema import (
     ALGORITHMS,
     AUTO,
     LIMITS,
-    SAMPLER,
     AgentConfig,
     Config,
     EnvConfig,
     ModelConfig,
     Section,
+    has_only_the_sampler,
     settings,
-    sources_of,
 )
 
 DEFAULT_STEPS = 10_000
@@ -50,7 +49,7 @@ class FrozenConfig(Config):
     @property
     def info_keys(self) -> list[str]:
         """The keys of `info` that the replay keeps for a user's update. Recorded steps have none."""
-        is_live = [source for source, _ in sources_of(self)] == [SAMPLER]
+        is_live = has_only_the_sampler(self)
         return self.env.log if self.agent.update and is_live else []
 
     def values(self) -> dict[str, Any]:

@@ -445,6 +445,16 @@ def settings(config: Config) -> dict[str, Any]:
     return flat
 
 
+def has_only_the_sampler(config: Config) -> bool:
+    """Whether all experience is live, with no recorded data and no reader of the user's."""
+    return [source for source, _ in sources_of(config)] == [SAMPLER]
+
+
+def needs_whole_episodes(config: Config) -> bool:
+    """Whether `training.short_episode_steps` is ruled out."""
+    return config.env.exclusive or bool(config.data.output) or not has_only_the_sampler(config)
+
+
 def sources_of(config: Config) -> list[tuple[str, float]]:
     """Each source of experience with its share of a batch. Those without one split what the others leave."""
     if isinstance(config.data.input, str):

@@ -14,6 +14,7 @@ from ddpg.data.packing import Packer
 from ddpg.envs.stepping.rollout import Rollout
 from ddpg.envs.stepping.sampler import Sampler
 from ddpg.errors import RunError
+from ddpg.training.short_episodes import restart_short_episodes
 from ddpg.training.task_steps import as_it_is_learnt
 
 UPDATES_PER_ROW = 1000
@@ -25,11 +26,14 @@ def take_step(agent: TeamAgent, sampler: Sampler, step: Step) -> Ended:
     if sampler.task.loops or sampler.task.limits:
         step = as_it_is_learnt(step, sampler, agent.config)
     if True not in step.done.tolist():  # several times quicker than `any`
+        done = []
         agent.store(step)
-        return []
-    done = step.done.nonzero()[0].tolist()
-    agent.store(step, {env: outcome for env in done if (outcome := sampler.rollouts[env].outcome)})
-    return begin_next_episodes(agent, sampler, done)
+    else:
+        done = step.done.nonzero()[0].tolist()
+        agent.store(step, {env: outcome for env in done if (outcome := sampler.rollouts[env].outcome)})
+    if agent.config.training.short_episode_steps:
+        done = restart_short_episodes(agent, sampler, done)
+    return begin_next_episodes(agent, sampler, done) if done else []
 
 
 def begin_next_episodes(agent: TeamAgent, sampler: Sampler, envs: list[int]) -> Ended:

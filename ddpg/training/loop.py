@@ -7,7 +7,6 @@ from ddpg.errors import Interrupted
 from ddpg.training.feeds import take_step
 from ddpg.training.results import Callback, Progress, TrainResult
 from ddpg.training.run import Run
-from ddpg.training.short_episodes import restart_short_episodes
 
 WATCH_EVERY_SECONDS = 0.1
 
@@ -39,8 +38,6 @@ def train_run(
 
                 # Store.
                 ended = take_step(agent, sampler, step)
-                if run.config.training.short_episode_steps:
-                    restart_short_episodes(agent, sampler)
 
             # Update, if any are left that could not start before the step.
             updater.start(agent.updates_earned(), agent.steps)

@@ -16,6 +16,7 @@ from ddpg.envs.effects import check_attributes
 from ddpg.envs.plant import Plant, open_plant
 from ddpg.envs.stepping.adapter import Factory
 from ddpg.envs.task_checks import check_task
+from ddpg.errors import InputError
 from ddpg.evaluation.probing import import_foreign, probe_sampler
 from ddpg.training.rig.resolving import assumed_survey
 from ddpg.training.sources import Sources
@@ -86,6 +87,8 @@ def for_the_plant(
     if is_new:
         check_attributes(plant)
     if plant.batch_size:
+        if config.training.short_episode_steps:
+            raise InputError("training.short_episode_steps cannot restart the copies of a batched simulator")
         config = config.changed({"env.num_envs": plant.batch_size})
     for key in plant.layout.normalizers:
         log.info("Weights could not take a wrapper's running statistics along, so %s stands in for them.", key)

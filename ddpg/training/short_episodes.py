@@ -8,11 +8,18 @@ from ddpg.config.schema import SHORT_EPISODES
 from ddpg.envs.stepping.sampler import Sampler
 
 
-def restart_short_episodes(agent: TeamAgent, sampler: Sampler) -> None:
-    """Start again wherever a short episode has had its steps. It has no score, so it is not reported."""
+def restart_short_episodes(agent: TeamAgent, sampler: Sampler, done: list[int]) -> list[int]:
+    """Start again wherever a short episode is over, and return the others among the environments that are `done`.
+
+    One that ends by itself gets no score either, or the scores would show too many early ends.
+    """
     if agent.steps <= agent.warmup.steps:
-        return
+        return done
+    most_steps = agent.config.training.short_episode_steps
     for env, rollout in enumerate(sampler.rollouts):
-        if rollout.steps == agent.config.training.short_episode_steps and rollout.number % (SHORT_EPISODES + 1):
+        is_short = rollout.steps <= most_steps and rollout.number % (SHORT_EPISODES + 1)
+        if is_short and (rollout.steps == most_steps or env in done):
             sampler.begin(env)
             agent.begin_episode(env)
+            done = [other for other in done if other != env]
+    return done

@@ -117,6 +117,25 @@ def test_gains_get_a_recipe_of_their_own():
 
 
 @pytest.mark.parametrize(
+    ("given", "limit"),
+    [
+        ("model.value_limit=1e6", 1e5),
+        ("agent.gamma=0.998", 2500),
+        ("agent.gamma=1", None),
+        ("agent.normalize_rewards=false", None),
+        ("model.atoms=0", None),
+    ],
+)
+def test_the_limit_on_gains_follows_the_other_settings(given, limit):
+    assert chosen(given, env=Paying)["model.gain_limit"] == limit
+
+
+def test_a_task_that_cannot_be_played_gets_the_regulators_recipe():
+    ours = choose(load_config("auto"), Survey(SOLO))
+    assert (ours.agent.n_step, ours.agent.relative_penalty, ours.model.gain_limit) == (1, False, None)
+
+
+@pytest.mark.parametrize(
     ("given", "expected"),
     [
         ("agent.preactivation_penalty=0.3", (0.3, False)),
