@@ -34,6 +34,7 @@ def choose(config: FrozenConfig, survey: Survey) -> FrozenConfig:
     """Decide all that is `auto`, but for a schedule whose length a limit in minutes or episodes leaves open."""
     if not config.undecided:
         return config
+    config = config.chosen({"training.updates_per_step": _updates_per_step(config, survey)})
     config = config.chosen(_for_the_task(config, survey))
     config = config.chosen(_for_the_budget(config, survey))
     config = config.chosen({"model.gain_limit": recipes.gain_limit(config, survey)})
@@ -160,7 +161,6 @@ def _for_the_budget(config: FrozenConfig, survey: Survey) -> Values:
     return _for_evaluations(config, steps, length) | {
         "noise.final_sigma": _final_sigma(config, survey),
         "training.warmup_steps": _two_figures(min(max(10 * length, 1000), 10_000, steps / 6, random_steps / 6)),
-        "training.updates_per_step": _updates_per_step(config, survey),
         "training.warmup_changes": 20 if waits_for_rewards else 0,
         "checkpoint.every_episodes": _two_figures(steps / 100 / (survey.longest or length)),
     }

@@ -15,12 +15,14 @@ Values = dict[str, Any]  # by dotted key
 
 _SHORTEST_HORIZON = 25  # steps, on a loop
 _LONGEST_HORIZON = 500
+_MANY_UPDATES = 2  # for each step
 _SHORTEST_EPISODE = 20  # steps, of a short one
 
 
 def for_a_regulator(config: FrozenConfig, survey: Survey) -> Values:
     """Keep errors small. Quiet episodes show the small ones. The other recipes start from this."""
     return {
+        "agent.critics": config.agent.critics,  # those of `agent.algorithm`
         "agent.gamma": _gamma(survey),
         "agent.n_step": 1,
         "agent.smoothness": 0.0,
@@ -44,7 +46,7 @@ def for_a_regulator(config: FrozenConfig, survey: Survey) -> Values:
 def for_gains(config: FrozenConfig, survey: Survey) -> Values:
     """Find what pays. With more actions, the actor is wider, and each action is learnt and shaken more gently."""
     actions = max(survey.team.action_sizes)
-    values = {
+    values: Values = {
         "agent.n_step": 3,
         "agent.actor_lr": two_figures(min(3e-3 / actions, 1e-3)),
         "model.atoms": 64 if _has_knee(config) else 0,
@@ -53,6 +55,8 @@ def for_gains(config: FrozenConfig, survey: Survey) -> Values:
         "noise.range": 3,
         "training.short_episode_steps": _short_episode_steps(config, survey),
     }
+    if config.training.updates_per_step >= _MANY_UPDATES:  # they spread rewards quickly, and a critic's errors too
+        values |= {"agent.n_step": 1, "agent.critics": 2}
     if _has_relative_penalty(config):
         values |= {"agent.preactivation_penalty": 0.02, "agent.relative_penalty": True}
     return values

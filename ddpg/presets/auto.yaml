@@ -5,6 +5,7 @@ env:
   max_episode_steps: auto
   observation_offset: auto
 agent:
+  critics: auto
   actor_delay: 2
   target_noise: 0.0
   gamma: auto

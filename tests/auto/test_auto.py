@@ -166,6 +166,12 @@ def test_fewer_steps_get_more_updates_each(limit, updates):
     assert ours.training.updates_per_step == pytest.approx(updates, rel=0.05)
 
 
+def test_many_updates_are_steadied_by_a_second_critic_and_single_steps():
+    few, many = (chosen(f"training.steps={steps}", env=Paying) for steps in (1_000_000, 30_000))
+    assert [(one["agent.critics"], one["agent.n_step"]) for one in (few, many)] == [(1, 3), (2, 1)]
+    assert chosen("training.steps=30000", "agent.critics=1", env=Paying)["agent.critics"] == 1
+
+
 @pytest.mark.learning
 def test_it_swings_the_pendulum_up_within_1200_steps():
     result = ddpg.train(load_config("auto", ["training.steps=1200", "threads=1"]), env="Pendulum-v1")
