@@ -47,12 +47,12 @@ def for_gains(config: FrozenConfig, survey: Survey) -> Values:
     """Find what pays. With more actions, the actor is wider, and each action is learnt and shaken more gently."""
     actions = max(survey.team.action_sizes)
     values: Values = {
-        "agent.n_step": 3,
+        "agent.n_step": 3 if survey.is_sparse or survey.can_fall else 1,
         "agent.actor_lr": two_figures(min(3e-3 / actions, 1e-3)),
         "model.atoms": 64 if _has_knee(config) else 0,
         "model.actor_hidden": [min(max(16 * actions, 64), 128)] * 2,
-        "noise.sigma": two_figures(min(0.6 / math.sqrt(actions), 0.5)),
-        "noise.range": 3,
+        "noise.sigma": two_figures(min(0.6 / math.sqrt(actions), 0.3)),
+        "noise.range": 1 if survey.is_sparse else 3,
         "training.short_episode_steps": _short_episode_steps(config, survey),
     }
     if config.training.updates_per_step >= _MANY_UPDATES:  # they spread rewards quickly, and a critic's errors too

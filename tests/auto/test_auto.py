@@ -103,16 +103,16 @@ def test_it_adapts_to_what_it_sees():
         1000,
     )
     assert chosen(task("Lamp"))["agent.batch_size"] < line["agent.batch_size"]
-    assert line["noise.range"] > sparse["noise.range"] > chosen(task("Reach"))["noise.range"] == 1
+    assert line["noise.range"] > sparse["noise.range"] == 1
     assert chosen(task("Reach"))["agent.preactivation_penalty"] > line["agent.preactivation_penalty"]
     assert {key for key in ADAPTABLE if line[key] == "auto"} == set(SCHEDULE)
     assert chosen(env=tasks.Line) | {"env.id": ""} == line | {"env.id": ""}
 
 
 def test_gains_get_a_recipe_of_their_own():
-    keys = ("agent.n_step", "agent.relative_penalty", "model.gain_limit", "training.short_episode_steps")
+    keys = ("noise.range", "agent.relative_penalty", "model.gain_limit", "training.short_episode_steps")
     costs, gains = (chosen(env=partial(kind, length=1000)) for kind in (tasks.Line, Paying))
-    assert [costs[key] for key in keys] == [1, False, None, 0]
+    assert [costs[key] for key in keys] == [20, False, None, 0]
     assert [gains[key] for key in keys] == [3, True, 500, 100]
 
 
@@ -167,7 +167,7 @@ def test_fewer_steps_get_more_updates_each(limit, updates):
 
 
 def test_many_updates_are_steadied_by_a_second_critic_and_single_steps():
-    few, many = (chosen(f"training.steps={steps}", env=Paying) for steps in (1_000_000, 30_000))
+    few, many = (chosen(f"training.steps={steps}", "env.id=Hopper-v5") for steps in (1_000_000, 30_000))
     assert [(one["agent.critics"], one["agent.n_step"]) for one in (few, many)] == [(1, 3), (2, 1)]
     assert chosen("training.steps=30000", "agent.critics=1", env=Paying)["agent.critics"] == 1
 
@@ -200,11 +200,11 @@ class Body(tasks.Task):
 @pytest.mark.parametrize("lucky", [1, 2])
 def test_falls_are_seen_even_if_the_first_episodes_last(lucky):
     ours = chosen("env.max_episode_steps=600", env=partial(Body, lengths=[600] * lucky + [90]))
-    assert ours["training.short_episode_steps"] == 0
+    assert ours["agent.n_step"] == 3 and chosen(env=partial(Body, lengths=[600]))["agent.n_step"] == 1
 
 
 @pytest.mark.parametrize(
-    ("actions", "expected"), [(1, (1e-3, 0.5, [64, 64])), (6, (5e-4, 0.24, [96, 96])), (16, (1.9e-4, 0.15, [128, 128]))]
+    ("actions", "expected"), [(1, (1e-3, 0.3, [64, 64])), (6, (5e-4, 0.24, [96, 96])), (16, (1.9e-4, 0.15, [128, 128]))]
 )
 def test_more_actions_are_learnt_more_calmly_by_a_wider_actor(actions, expected):
     ours = chosen(env=partial(Body, lengths=range(60, 91), action_space=tasks.box(actions, 1)))
