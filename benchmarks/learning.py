@@ -1,7 +1,6 @@
 """What a config learns: train it on several seeds, and replay each run's best checkpoint on unseen episodes."""
 
 import argparse
-import csv
 import json
 import statistics
 import subprocess
@@ -10,7 +9,6 @@ import tempfile
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, NamedTuple
 
 SEEDS = [101, 102, 103]  # tuning uses seeds below 100
@@ -24,7 +22,6 @@ class Outcome(NamedTuple):
     steps: int
     train_seconds: float
     command_seconds: float
-    curve: list[tuple[int, float, float]]  # each evaluation's step, training seconds and return
 
 
 def command(*words: Any) -> dict[str, Any]:
@@ -41,14 +38,8 @@ def train_and_replay(config: str, seed: int, settings: Sequence[str], episodes: 
         seconds = time.perf_counter() - start
         weights = ["--actor", run["last_actor"]] if last else [folder]
         played = command("evaluate", *weights, "--episodes", episodes, "--seed", UNSEEN_SEED)
-        rows = csv.DictReader(Path(folder, "metrics.csv").read_text().splitlines())
-    curve = [
-        (int(row["step"]), float(row["seconds"]), float(row["evaluation_return"]))
-        for row in rows
-        if row["evaluation_return"]
-    ]
     scores = played["mean_return"], played.get("success_rate")
-    return Outcome(seed, *scores, run["steps"], run["train_seconds"], seconds, curve)
+    return Outcome(seed, *scores, run["steps"], run["train_seconds"], seconds)
 
 
 def main() -> None:

@@ -1,12 +1,10 @@
 """The presets against their targets: three seeds each, with the best checkpoint replayed on 20 unseen episodes."""
 
 import argparse
-import csv
 import statistics
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.learning import SEEDS, Outcome, train_and_replay
@@ -35,15 +33,6 @@ GOALS = {
 }
 
 
-def write_curves(path: Path, outcomes: list[Outcome]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["seed", "step", "seconds", "evaluation_return"])
-        for one in outcomes:
-            writer.writerows([one.seed, step, round(seconds, 2), round(value, 1)] for step, seconds, value in one.curve)
-
-
 def table_row(name: str, outcomes: list[Outcome]) -> str:
     goal = GOALS[name]
     score = (statistics.mean if goal.last else statistics.median)(one.mean_return for one in outcomes)
@@ -66,7 +55,6 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, help="default: those of the published table")
     parser.add_argument("--threads", default="auto", help="of each run; the returns do not depend on it")
     parser.add_argument("--at-once", type=int, default=1, help="how many runs train side by side")
-    parser.add_argument("--curves", type=Path, metavar="DIR", help="write each preset's evaluations to a CSV file here")
     arguments = parser.parse_args()
     if unknown := set(arguments.presets) - set(GOALS):
         parser.error(f"there is no target for {', '.join(sorted(unknown))}")
@@ -85,8 +73,6 @@ def main() -> None:
         for name, futures in runs.items():
             outcomes = [future.result() for future in futures]
             print(table_row(name, outcomes), flush=True)
-            if arguments.curves:
-                write_curves(arguments.curves / f"{name}.csv", outcomes)
 
 
 if __name__ == "__main__":

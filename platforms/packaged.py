@@ -35,7 +35,8 @@ def _installed(home: Path, source: str) -> System:
     pip = [sys.executable, "-m", "pip", f"--python={python}"]
     host.call(*pip, "install", "--no-deps", source)
     site = next(venv.glob("lib/*/site-packages"))
-    _link_dependencies(next(metadata.distributions(name="ddpg", path=[str(site)])), site)
+    (package,) = metadata.distributions(name="ddpg", path=[str(site)])
+    _link_dependencies(package, site)
     host.call(*pip, "check")
     return System(home / FOLDER_NAME, host.ENVIRONMENT, [python], [venv / "bin" / "ddpg"], host.ROOT)
 

@@ -5,7 +5,7 @@ from ddpg import presets
 
 
 def outcomes(returns, seconds):
-    return [Outcome(0, value, None, 5000, time, time, []) for value, time in zip(returns, seconds, strict=True)]
+    return [Outcome(0, value, None, 5000, time, time) for value, time in zip(returns, seconds, strict=True)]
 
 
 def test_a_row_is_met_by_the_median_return_and_the_slowest_seed():
