@@ -85,6 +85,8 @@ def _of_the_rest(config: FrozenConfig, found: Survey) -> Iterator[str]:
         yield f"Steps are slow, so each gets {config.training.updates_per_step:g} update(s)."
     elif config.training.updates_per_step > 1:
         yield f"The steps are few, so each gets {config.training.updates_per_step:g} updates."
+    if config.agent.critics > 1:
+        yield f"It trains {config.agent.critics} critics, and believes the most cautious."
 
 
 def _features(found: Survey) -> list[str]:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -16,20 +17,35 @@ if TYPE_CHECKING:
 _SECONDS_BETWEEN_LINES = 10
 
 
+class Pace:
+    """Of the later half of this process's work, by the wall clock: evaluation counts, and a quick warm-up does not."""
+
+    def __init__(self) -> None:
+        self._began = 0.0
+        self._marks: deque[tuple[float, float]] = deque()  # when, and at which fraction
+
+    def seconds_left(self, now: float, fraction: float) -> float | None:
+        marks = self._marks
+        if not marks or not fraction or fraction < marks[0][1]:
+            self._began = now
+            marks.clear()
+        if not marks or fraction > marks[-1][1]:
+            marks.append((now, fraction))
+        while len(marks) > 2 and marks[1][0] <= (self._began + now) / 2:
+            marks.popleft()
+        then, done_then = marks[0]
+        return (now - then) * (1 - fraction) / (fraction - done_then) if fraction > done_then else None
+
+
 @contextmanager
 def fraction_display() -> Iterator[Callable[[float, str], None]]:
     """Gives a function of the fraction done and a text, to which the time left is added."""
     console = Console(stderr=True)
-    start = [time.monotonic(), 1.0]  # when, and at which fraction
+    pace = Pace()
 
     def with_time_left(fraction: float, text: str) -> str:
-        # By the wall clock since this process began the work, so that evaluation counts and earlier halves do not.
-        if fraction < start[1] or not fraction:
-            start[:] = time.monotonic(), fraction
-        if fraction <= start[1]:
-            return text
-        left = (time.monotonic() - start[0]) * (1 - fraction) / (fraction - start[1])
-        return f"{text}  {timedelta(seconds=round(min(left, 1e9)))} left"
+        left = pace.seconds_left(time.monotonic(), fraction)
+        return text if left is None else f"{text}  {timedelta(seconds=round(min(left, 1e9)))} left"
 
     if console.is_interactive:
         columns = (bars.BarColumn(bar_width=None), bars.TextColumn("{task.description}", markup=False))

@@ -151,7 +151,9 @@ class Request:
 
     def _warn_of_dropped_settings(self, runner: PolicyRunner, grid: list[dict[str, Any]]) -> None:
         planned = [variants.changed(runner.settings, settings) for settings in grid]  # a mistake shows at once
-        dropped = [name for settings in (runner.settings, *planned) for name in dropped_settings(self.saved, settings)]
+        dropped = []
+        for settings in (runner.settings, *planned):
+            dropped += dropped_settings(self.saved, settings, keeps_bounds=runner.must_keep_its_units())
         if dropped:
             log.warning("Playing without %s, which training had.", ", ".join(dict.fromkeys(dropped)))
 

@@ -50,7 +50,7 @@ class PolicyRunner(ExitStack):
         self.saved = saved
         trusted = trusted_config(saved, config)
         self.settings = changed(env_settings(saved, trusted, env), changes)
-        if self._must_keep_its_units():
+        if self.must_keep_its_units():
             carried = settings_for_a_rig if self.settings.exclusive else episode_length
             self.settings = changed(self.settings, carried(saved, self.settings) | dict(changes))
         trained_task = saved.description.wrapping.task if saved.actors else Task()
@@ -62,7 +62,7 @@ class PolicyRunner(ExitStack):
         with ExitStack() as stack:
             factory = None if isinstance(env, str) else env
             plant = stack.enter_context(open_plant(self._plant_settings(render_mode), factory, control=self.control))
-            if self._must_keep_its_units():
+            if self.must_keep_its_units():
                 plant = fitted_to(plant, saved)
             self.plant = replace(plant, knowledge=self._knowledge())
             with_state = bool(saved.actors) and saved.description.sees_state
@@ -95,7 +95,7 @@ class PolicyRunner(ExitStack):
         trained = self.saved.trained_on
         return bool(trained and trained.id and (trained.id, trained.kwargs) == (self.settings.id, self.settings.kwargs))
 
-    def _must_keep_its_units(self) -> bool:
+    def must_keep_its_units(self) -> bool:
         """On a rig, and where a control task moves to another plant. Elsewhere, actions are rescaled to the bounds."""
         trained = self.saved.trained_on
         has_moved = trained is not None and trained.id != self.settings.id

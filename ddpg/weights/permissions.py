@@ -75,7 +75,7 @@ def trusted_wrappers(saved: SavedPolicies) -> list[WrapperConfig]:
     return known.wrappers
 
 
-def dropped_settings(saved: SavedPolicies, settings: EnvConfig) -> list[str]:
+def dropped_settings(saved: SavedPolicies, settings: EnvConfig, keeps_bounds: bool) -> list[str]:
     """What the plant had in training, and lacks under `settings`."""
     known = saved.trained_on
     if not known:
@@ -85,7 +85,7 @@ def dropped_settings(saved: SavedPolicies, settings: EnvConfig) -> list[str]:
     dropped += [f"env.attributes.{name}" for name in known.attributes if name not in settings.attributes]
     dropped += [f"env.disturbances.{name}" for name in known.disturbances if name not in settings.disturbances]
     dropped += [f"the wrapper {wrapper.name}" for wrapper in known.wrappers if wrapper.name not in kept]
-    if known.action_low and not settings.action_low:
+    if known.action_low and not (settings.action_low or keeps_bounds):
         dropped.append("env.action_low and env.action_high")
     return dropped
 
