@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
 
 import ddpg
 from benchmarks.learning import SEEDS, UNSEEN_SEED
@@ -55,8 +54,9 @@ def tuned_reactor_pi() -> Any:
     return reactor_pi(*tuned(reactor(), reactor_pi, (64, 0.5), range(1)))
 
 
-def cost_curve(run: TrainResult, seed: int) -> dict[int, float]:
+def cost_curve(run: TrainResult) -> dict[int, float]:
     """By step, the cost of each of the run's evaluations over the PI controller's on the same episodes."""
+    seed = load_config(run.directory).evaluation.seed
     starts = (derive_seed(seed, Stream.EVALUATION, number) for number in range(20))
     theirs = np.mean(
         [
@@ -71,25 +71,15 @@ def cost_curve(run: TrainResult, seed: int) -> dict[int, float]:
 
 
 def teach(folder: Path, seeds: Sequence[int]) -> Iterator[Result]:
-    """Also draws docs/images/teacher.png."""
-    axes = (figure := Figure(figsize=(7, 3.2), layout="constrained")).subplots()
     for seed in seeds:
-        for teacher, colour in (("examples.tank:PI", "C0"), ("null", "C1")):
+        for teacher in ("examples.tank:PI", "null"):
             settings = ("evaluation={every_steps: 1000, max_steps: 2000}", "training.patience=null")
             run = train(folder, seed, 30_000, TANK, f"training.teacher={teacher}", *settings)
-            curve = cost_curve(run, seed)
-            label = "without" if teacher == "null" else "with it as the teacher"
-            axes.plot(list(curve), list(curve.values()), colour, label=label if seed == seeds[0] else None)
+            curve = cost_curve(run)
             found = played(run.directory, against=PI).fields()
             yield {"seed": seed, "teacher": teacher, "curve": list(curve.values())} | {
                 "mean_return": [found["mean_return"], found["against"]["mean_return"]]
             }
-    axes.axhline(1, color="black", linestyle=":", label="the PI controller")
-    axes.set(xlabel="steps; a line for each seed", ylabel="cost, over the PI controller's", yscale="log")
-    axes.set_yticks(ticks := (0.8, 1, 1.5, 2, 3, 5, 10), map(str, ticks))
-    axes.minorticks_off()
-    axes.legend()
-    figure.savefig("docs/images/teacher.png", dpi=80)
 
 
 CASES = {
