@@ -15,6 +15,7 @@ Values = dict[str, Any]  # by dotted key
 
 _SHORTEST_HORIZON = 25  # steps, on a loop
 _LONGEST_HORIZON = 500
+_HORIZON_AT_THE_VALUE_LIMIT = 1000  # steps; with a shorter one, the limit on gains is that much lower
 _MANY_UPDATES = 2  # for each step
 _SHORTEST_EPISODE = 20  # steps, of a short one
 
@@ -69,7 +70,7 @@ def gain_limit(config: FrozenConfig, survey: Survey) -> float | None:
     if survey.is_regulator or config.replay.hindsight or not is_bounded:
         return None
     horizon = max(1 / (1 - agent.gamma), 100)
-    return two_figures(config.model.value_limit * horizon / 1000)
+    return two_figures(config.model.value_limit * horizon / _HORIZON_AT_THE_VALUE_LIMIT)
 
 
 def for_sparse_goals(survey: Survey) -> Values:

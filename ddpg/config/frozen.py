@@ -49,8 +49,7 @@ class FrozenConfig(Config):
     @property
     def info_keys(self) -> list[str]:
         """The keys of `info` that the replay keeps for a user's update. Recorded steps have none."""
-        is_live = has_only_the_sampler(self)
-        return self.env.log if self.agent.update and is_live else []
+        return self.env.log if self.agent.update and has_only_the_sampler(self) else []
 
     def values(self) -> dict[str, Any]:
         """Every setting by its dotted key, with `auto` for those that are undecided."""
